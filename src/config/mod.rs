@@ -1,0 +1,140 @@
+//! A node's settings, read from TOML and checked.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// The most devices or files one namespace may have.
+pub const MAX_DEVICES: usize = 128;
+/// The smallest device or file.
+pub const MIN_DEVICE_BYTES: u64 = 64 << 20;
+/// The most storage one namespace can address on one node.
+pub const MAX_NAMESPACE_BYTES: u64 = 64 << 40;
+
+/// Everything a node is told. A value of this type has passed every check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// The `[service]` table.
+    pub service: Service,
+    /// The `[network]` table.
+    pub network: Network,
+    /// The `[namespace.NAME]` tables, in file order.
+    pub namespaces: Vec<Namespace>,
+}
+
+/// Settings of the process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    /// Holds the node's identity.
+    pub work_directory: PathBuf,
+    /// Worker threads; `None` means one for each CPU this process may use.
+    pub threads: Option<NonZeroUsize>,
+    /// How sockets and devices are driven.
+    pub io: IoMode,
+    /// The most client connections open at once.
+    pub proto_fd_max: usize,
+    /// How log lines are written.
+    pub log_format: LogFormat,
+}
+
+/// How sockets and devices are driven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IoMode {
+    /// io_uring where the kernel allows it, otherwise the portable path.
+    Auto,
+    /// io_uring, or refuse to start.
+    IoUring,
+    /// The portable path.
+    Portable,
+}
+
+/// How log lines are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// A message followed by `key=value` fields.
+    Text,
+    /// One JSON object a line.
+    Json,
+}
+
+/// Where the node listens.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    /// For Aerospike clients.
+    pub aerospike: SocketAddr,
+    /// For HTTP.
+    pub admin: SocketAddr,
+}
+
+/// One namespace: a key space with its own storage and limits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Namespace {
+    /// The name clients use.
+    pub name: String,
+    /// Where its records live.
+    pub storage: Storage,
+    /// The copies wanted of each record; a lone node keeps one.
+    pub replication_factor: u8,
+    /// The lifetime of a record written without one; `None` is forever.
+    pub default_ttl: Option<Duration>,
+    /// When a write is acknowledged.
+    pub durability: Durability,
+    /// Writes that may wait behind the first on one key; `None` is no limit.
+    pub transaction_pending_limit: Option<u32>,
+    /// The largest record as stored, in bytes.
+    pub max_record_size: usize,
+    /// Writes that add data are refused once live records fill this share of the storage.
+    pub stop_writes_used_pct: u8,
+}
+
+/// Where a namespace's records live.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Storage {
+    /// Raw block devices, used whole.
+    Devices(Vec<PathBuf>),
+    /// Files that each grow to `size` bytes.
+    Files {
+        /// The files.
+        paths: Vec<PathBuf>,
+        /// The `filesize` setting.
+        size: u64,
+    },
+}
+
+impl Storage {
+    /// The devices or files.
+    pub fn paths(&self) -> &[PathBuf] {
+        match self {
+            Self::Devices(paths) | Self::Files { paths, .. } => paths,
+        }
+    }
+}
+
+/// When a write is acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Once it is on stable storage.
+    Sync,
+    /// At once; its flush starts within `flush_max`.
+    Buffered {
+        /// The `flush-max-ms` setting.
+        flush_max: Duration,
+    },
+}
+
+impl Namespace {
+    /// A namespace with every other setting at its default.
+    pub fn new(name: &str, storage: Storage) -> Self {
+        Self {
+            name: name.to_owned(),
+            storage,
+            replication_factor: 2,
+            default_ttl: None,
+            durability: Durability::Sync,
+            transaction_pending_limit: Some(20),
+            max_record_size: crate::record::MAX_RECORD_BYTES,
+            stop_writes_used_pct: 90,
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Drumlin, an SSD key-value server.
+//!
+//! Imports point down this list only: `cli`, `server`, `admin`, `aerospike`, `engine`, `storage`,
+//! then `io`, `record` and `config`. `docs/architecture.md` follows a request through them.
+
+pub mod aerospike;
+
+pub mod cli;
+
+pub mod config;
+
+pub mod record;

@@ -1,0 +1,5 @@
+//! The `drumlin` command.
+
+fn main() -> std::process::ExitCode {
+    drumlin::cli::run()
+}

@@ -1,0 +1,92 @@
+//! Reading a record.
+
+use bytes::{Buf, Bytes};
+
+use super::{Digest, Header, at, checksum, flag, varint};
+
+/// Bytes that are not a record: damaged, cut short, or never one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the bytes are not a whole record")]
+pub struct Malformed;
+
+/// A checked record, borrowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    /// Its metadata.
+    pub header: Header<'a>,
+    /// The user's key, if it was sent.
+    pub key: Option<&'a [u8]>,
+    /// Its value; for Aerospike, [bins](super::bins).
+    pub value: &'a [u8],
+    bytes: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Checks and reads the record at the start of `bytes`.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let record = Self::decode(bytes).ok_or(Malformed)?;
+        let intact = checksum(&record.bytes[at::LENGTH..]) == record.checksum();
+        if intact { Ok(record) } else { Err(Malformed) }
+    }
+
+    /// Reads a record that has been through [`parse`](Self::parse) or a writer.
+    pub fn reread(bytes: &'a [u8]) -> Self {
+        Self::decode(bytes).expect("these bytes were checked before")
+    }
+
+    fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let fixed: &[u8; at::SET] = bytes.first_chunk()?;
+        let flags = fixed[at::FLAGS];
+        if flags & !flag::KNOWN != 0 {
+            return None;
+        }
+        let bytes = bytes.get(..(&fixed[at::LENGTH..]).get_uint_le(3) as usize)?;
+        let mut rest = bytes.get(at::SET..)?;
+        let header = Header {
+            digest: Digest(*fixed[at::DIGEST..].first_chunk()?),
+            generation: (&fixed[at::GENERATION..]).get_u16_le(),
+            updated_ms: (&fixed[at::UPDATED..]).get_uint_le(6),
+            set: rest.split_off(..usize::from(fixed[at::SET_LENGTH]))?,
+            expires_ms: match flags & flag::EXPIRES {
+                0 => None,
+                _ => Some(varint::take(&mut rest)?),
+            },
+        };
+        let key = match flags & flag::HAS_KEY {
+            0 => None,
+            _ => Some(varint::take_bytes(&mut rest)?),
+        };
+        Some(Self { header, key, value: rest, bytes })
+    }
+
+    /// The whole encoding.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The checksum stored in it.
+    pub fn checksum(&self) -> u32 {
+        (&self.bytes[..]).get_u32_le()
+    }
+
+    /// Whether it says that its key was deleted.
+    pub fn is_tombstone(&self) -> bool {
+        self.bytes[at::FLAGS] & flag::TOMBSTONE != 0
+    }
+}
+
+/// An encoded record that threads can share.
+#[derive(Clone, Debug)]
+pub struct OwnedRecord(pub(super) Bytes);
+
+impl OwnedRecord {
+    /// Its fields.
+    pub fn record(&self) -> Record<'_> {
+        Record::reread(&self.0)
+    }
+
+    /// The whole encoding.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
