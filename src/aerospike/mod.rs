@@ -1,1 +1,3 @@
 //! The Aerospike protocol.
+
+pub mod wire;
