@@ -1,5 +1,7 @@
 //! The subcommands of `drumlin`.
 
+mod check_config;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,12 +15,21 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Check a configuration file and print the settings in force.
+    CheckConfig(check_config::Arguments),
+}
 
 /// Runs the command line this process was given.
 pub fn run() -> ExitCode {
-    match Arguments::try_parse() {
-        Ok(arguments) => match arguments.command {},
-        Err(error) => error.exit(),
+    let outcome = match Arguments::parse().command {
+        Command::CheckConfig(arguments) => check_config::run(arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
     }
 }

@@ -1,10 +1,27 @@
 //! A node's settings, read from TOML and checked.
+//!
+//! `settings` declares each key once: how it is read and how it is shown. Adding a setting takes a
+//! field here, an entry there and a row in `docs/configuration.md`.
 
-use std::net::SocketAddr;
+mod error;
+mod load;
+mod machine;
+mod settings;
+mod show;
+mod suggest;
+mod units;
+mod value;
+
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use error::ConfigError;
+pub use units::parse_size;
+
+/// The most namespaces a node may have, which is all that Aerospike's C client can track.
+pub const MAX_NAMESPACES: usize = 32;
 /// The most devices or files one namespace may have.
 pub const MAX_DEVICES: usize = 128;
 /// The smallest device or file.
@@ -123,7 +140,47 @@ pub enum Durability {
     },
 }
 
+impl Default for Config {
+    /// The settings of a node started without a file: loopback only, data in `./drumlin-data`.
+    fn default() -> Self {
+        Self::default_in(Path::new("."))
+    }
+}
+
+impl Config {
+    fn default_in(folder: &Path) -> Self {
+        let work_directory = folder.join("drumlin-data");
+        Self {
+            namespaces: vec![Namespace::default_in(&work_directory)],
+            service: Service {
+                work_directory,
+                threads: None,
+                io: IoMode::Auto,
+                proto_fd_max: 15_000,
+                log_format: LogFormat::Text,
+            },
+            network: Network {
+                aerospike: (Ipv4Addr::LOCALHOST, 3000).into(),
+                admin: (Ipv4Addr::LOCALHOST, 8081).into(),
+            },
+        }
+    }
+}
+
+impl Network {
+    /// Each address that is opened, after its key.
+    fn listeners(&self) -> [(&'static str, SocketAddr); 2] {
+        [("aerospike", self.aerospike), ("admin", self.admin)]
+    }
+}
+
 impl Namespace {
+    /// The namespace of a node that was given none.
+    fn default_in(work_directory: &Path) -> Self {
+        let paths = vec![work_directory.join("test.dat")];
+        Self::new("test", Storage::Files { paths, size: 16 << 30 })
+    }
+
     /// A namespace with every other setting at its default.
     pub fn new(name: &str, storage: Storage) -> Self {
         Self {
@@ -138,3 +195,6 @@ impl Namespace {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

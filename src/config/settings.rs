@@ -1,0 +1,226 @@
+//! Every setting, declared once. Reading, suggestions and printing all work from these lists.
+//!
+//! A table's settings are read in the order listed, so one may refine those above it.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::error::Result;
+use super::units::{show_seconds, show_size};
+use super::value::Value;
+use super::{
+    Durability, IoMode, LogFormat, MAX_DEVICES, MAX_NAMESPACE_BYTES, MIN_DEVICE_BYTES, Namespace,
+    Network, Service, Storage,
+};
+use crate::record::MAX_RECORD_BYTES;
+
+/// One key of the table that describes a `T`.
+pub(super) struct Setting<T> {
+    pub key: &'static str,
+    pub read: fn(&mut T, Value<'_>) -> Result<()>,
+    /// The value in force, in a form that `read` accepts; `None` where the setting does not apply.
+    pub show: fn(&T) -> Option<toml::Value>,
+}
+
+/// Every key, after the heading of its table.
+pub(super) fn all_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
+    (SERVICE.iter().map(|setting| ("[service]", setting.key)))
+        .chain(NETWORK.iter().map(|setting| ("[network]", setting.key)))
+        .chain(NAMESPACE.iter().map(|setting| ("[namespace.NAME]", setting.key)))
+}
+
+const IO_MODES: &[(&str, IoMode)] =
+    &[("auto", IoMode::Auto), ("io-uring", IoMode::IoUring), ("portable", IoMode::Portable)];
+const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
+const DURABILITIES: &[(&str, Durability)] = &[
+    ("sync", Durability::Sync),
+    ("buffered", Durability::Buffered { flush_max: Duration::from_millis(100) }),
+];
+
+/// Ten years of 365.25 days, so that `"10y"` is allowed.
+const MAX_TTL: Duration = Duration::from_secs(315_576_000);
+
+pub(super) const SERVICE: &[Setting<Service>] = &[
+    Setting {
+        key: "work-directory",
+        read: |service, value| value.path().map(|path| service.work_directory = path),
+        show: |service| text(service.work_directory.display()),
+    },
+    Setting {
+        key: "threads",
+        read: |service, value| {
+            if !value.is_word("auto") {
+                service.threads = NonZeroUsize::new(value.integer(1..=1024)?);
+            }
+            Ok(())
+        },
+        show: |service| service.threads.map_or(text("auto"), |threads| number(threads.get())),
+    },
+    Setting {
+        key: "io",
+        read: |service, value| value.choice(IO_MODES).map(|mode| service.io = mode),
+        show: |service| word(IO_MODES, service.io),
+    },
+    Setting {
+        key: "proto-fd-max",
+        read: |service, value| value.integer(1..=2_000_000).map(|max| service.proto_fd_max = max),
+        show: |service| number(service.proto_fd_max),
+    },
+    Setting {
+        key: "log-format",
+        read: |service, value| value.choice(LOG_FORMATS).map(|format| service.log_format = format),
+        show: |service| word(LOG_FORMATS, service.log_format),
+    },
+];
+
+pub(super) const NETWORK: &[Setting<Network>] = &[
+    Setting {
+        key: "aerospike",
+        read: |network, value| value.address().map(|address| network.aerospike = address),
+        show: |network| text(network.aerospike),
+    },
+    // Only a member of a cluster opens this port.
+    Setting { key: "fabric", read: |_, value| value.address().map(drop), show: |_| None },
+    Setting {
+        key: "admin",
+        read: |network, value| value.address().map(|address| network.admin = address),
+        show: |network| text(network.admin),
+    },
+];
+
+pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
+    Setting {
+        key: "devices",
+        read: |namespace, value| {
+            read_paths(value).map(|paths| namespace.storage = Storage::Devices(paths))
+        },
+        show: |namespace| match &namespace.storage {
+            Storage::Devices(paths) => path_list(paths),
+            Storage::Files { .. } => None,
+        },
+    },
+    Setting {
+        key: "files",
+        read: |namespace, value| {
+            read_paths(value).map(|paths| namespace.storage = Storage::Files { paths, size: 0 })
+        },
+        show: |namespace| match &namespace.storage {
+            Storage::Files { paths, .. } => path_list(paths),
+            Storage::Devices(_) => None,
+        },
+    },
+    Setting {
+        key: "filesize",
+        read: |namespace, value| {
+            let Storage::Files { size, .. } = &mut namespace.storage else {
+                return Err(value.invalid("applies only to `files`; devices are used whole"));
+            };
+            *size = value.size(MIN_DEVICE_BYTES..=MAX_NAMESPACE_BYTES)?;
+            Ok(())
+        },
+        show: |namespace| match namespace.storage {
+            Storage::Files { size, .. } => text(show_size(size)),
+            Storage::Devices(_) => None,
+        },
+    },
+    Setting {
+        key: "replication-factor",
+        read: |namespace, value| {
+            value.integer(1..=u8::MAX).map(|copies| namespace.replication_factor = copies)
+        },
+        show: |namespace| number(namespace.replication_factor),
+    },
+    Setting {
+        key: "default-ttl",
+        read: |namespace, value| read_ttl(value).map(|ttl| namespace.default_ttl = ttl),
+        show: |namespace| {
+            namespace.default_ttl.map_or(text("never"), |ttl| text(show_seconds(ttl.as_secs())))
+        },
+    },
+    Setting {
+        key: "durability",
+        read: |namespace, value| value.choice(DURABILITIES).map(|when| namespace.durability = when),
+        show: |namespace| match namespace.durability {
+            Durability::Sync => text("sync"),
+            Durability::Buffered { .. } => text("buffered"),
+        },
+    },
+    Setting {
+        key: "flush-max-ms",
+        read: |namespace, value| {
+            let Durability::Buffered { flush_max } = &mut namespace.durability else {
+                return Err(value.invalid("applies only with `durability = \"buffered\"`"));
+            };
+            *flush_max = Duration::from_millis(value.integer(1..=60_000)?);
+            Ok(())
+        },
+        show: |namespace| match namespace.durability {
+            Durability::Buffered { flush_max } => number(flush_max.as_millis()),
+            Durability::Sync => None,
+        },
+    },
+    Setting {
+        key: "transaction-pending-limit",
+        read: |namespace, value| {
+            let limit = value.integer(0..=u32::MAX)?;
+            namespace.transaction_pending_limit = (limit > 0).then_some(limit);
+            Ok(())
+        },
+        show: |namespace| number(namespace.transaction_pending_limit.unwrap_or(0)),
+    },
+    Setting {
+        key: "max-record-size",
+        read: |namespace, value| {
+            namespace.max_record_size = value.size(1024..=MAX_RECORD_BYTES as u64)? as usize;
+            Ok(())
+        },
+        show: |namespace| text(show_size(namespace.max_record_size as u64)),
+    },
+    Setting {
+        key: "stop-writes-used-pct",
+        read: |namespace, value| {
+            value.integer(1..=100).map(|percent| namespace.stop_writes_used_pct = percent)
+        },
+        show: |namespace| number(namespace.stop_writes_used_pct),
+    },
+];
+
+fn read_paths(list: Value<'_>) -> Result<Vec<PathBuf>> {
+    let items = list.items();
+    let count = items.len();
+    if !(1..=MAX_DEVICES).contains(&count) {
+        return Err(list.invalid(format_args!("expected 1 to {MAX_DEVICES} paths, found {count}")));
+    }
+    items.into_iter().map(Value::path).collect()
+}
+
+fn read_ttl(value: Value<'_>) -> Result<Option<Duration>> {
+    if value.is_word("never") {
+        return Ok(None);
+    }
+    let ttl = value.duration()?;
+    if ttl > MAX_TTL {
+        return Err(value.invalid("the longest is ten years; write \"never\" for no expiry"));
+    }
+    if ttl.subsec_nanos() != 0 {
+        return Err(value.invalid("must be a whole number of seconds"));
+    }
+    Ok((!ttl.is_zero()).then_some(ttl))
+}
+
+fn text(value: impl ToString) -> Option<toml::Value> {
+    Some(value.to_string().into())
+}
+
+fn number(value: impl TryInto<i64>) -> Option<toml::Value> {
+    value.try_into().ok().map(toml::Value::Integer)
+}
+
+fn word<T: PartialEq>(choices: &[(&str, T)], chosen: T) -> Option<toml::Value> {
+    choices.iter().find(|(_, choice)| *choice == chosen).and_then(|(word, _)| text(word))
+}
+
+fn path_list(paths: &[PathBuf]) -> Option<toml::Value> {
+    Some(toml::Value::Array(paths.iter().filter_map(|path| text(path.display())).collect()))
+}

@@ -1,0 +1,3 @@
+//! Tests that run the `drumlin` binary.
+
+mod check_config;
