@@ -42,14 +42,21 @@ pub(super) fn parse(contents: &[u8]) -> Result<Spanned<DeValue<'_>>> {
         return Err(not_utf8(offset));
     }
     let table = DeTable::parse(text).map_err(|error| {
-        let span = error.span().unwrap_or_default();
-        let near = match text.get(span.clone()).and_then(|text| text.lines().next()) {
-            Some(text) if !text.is_empty() => format!(" at {text:?}"),
-            _ => String::new(),
-        };
-        Mistake { offset: span.start, cause: format!("not valid TOML{near}: {}", error.message()) }
+        let offset = error.span().unwrap_or_default().start;
+        let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
+        let line = text[start..].split(['\r', '\n']).next().unwrap_or_default();
+        let line: String = line.trim_ascii().chars().map(reveal).collect();
+        Mistake { offset, cause: format!("not valid TOML: {}, in: {line}", error.message()) }
     })?;
     Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
+}
+
+/// Shows what an editor hides, such as a no-break space pasted from a web page.
+fn reveal(character: char) -> String {
+    match character {
+        ' '..='~' | '\t' => character.to_string(),
+        _ => format!("<U+{:04X}>", u32::from(character)),
+    }
 }
 
 pub(super) fn read(root: Value<'_>, folder: &Path) -> Result<Config> {

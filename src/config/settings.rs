@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::error::Result;
+use super::error::{Mistake, Result};
 use super::units::{show_seconds, show_size};
 use super::value::Value;
 use super::{
@@ -51,7 +51,8 @@ pub(super) const SERVICE: &[Setting<Service>] = &[
         key: "threads",
         read: |service, value| {
             if !value.is_word("auto") {
-                service.threads = NonZeroUsize::new(value.integer(1..=1024)?);
+                service.threads =
+                    NonZeroUsize::new(value.integer(1..=1024).map_err(or_word("auto"))?);
             }
             Ok(())
         },
@@ -199,7 +200,7 @@ fn read_ttl(value: Value<'_>) -> Result<Option<Duration>> {
     if value.is_word("never") {
         return Ok(None);
     }
-    let ttl = value.duration()?;
+    let ttl = value.duration().map_err(or_word("never"))?;
     if ttl > MAX_TTL {
         return Err(value.invalid("the longest is ten years; write \"never\" for no expiry"));
     }
@@ -207,6 +208,14 @@ fn read_ttl(value: Value<'_>) -> Result<Option<Duration>> {
         return Err(value.invalid("must be a whole number of seconds"));
     }
     Ok((!ttl.is_zero()).then_some(ttl))
+}
+
+/// Mentions the word that a setting accepts in place of a number.
+fn or_word(word: &str) -> impl FnOnce(Mistake) -> Mistake {
+    move |mistake| Mistake {
+        cause: format!("{} ({word:?} is allowed too)", mistake.cause),
+        ..mistake
+    }
 }
 
 fn text(value: impl ToString) -> Option<toml::Value> {
