@@ -1,5 +1,6 @@
 //! The subcommands of `drumlin`.
 
+mod bench;
 mod check_config;
 
 use std::process::ExitCode;
@@ -18,12 +19,15 @@ struct Arguments {
 enum Command {
     /// Check a configuration file and print the settings in force.
     CheckConfig(check_config::Arguments),
+    /// Load an Aerospike server, check its answers, and report throughput and latency.
+    Bench(bench::Arguments),
 }
 
 /// Runs the command line this process was given.
 pub fn run() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::CheckConfig(arguments) => check_config::run(arguments),
+        Command::Bench(arguments) => bench::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::ConfigError;
-pub use units::parse_size;
+pub use units::{parse_duration, parse_size};
 
 /// The most namespaces a node may have, which is all that Aerospike's C client can track.
 pub const MAX_NAMESPACES: usize = 32;

@@ -31,8 +31,11 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     }
 }
 
-/// Reads a duration, such as `90s`, `30d` or `1h 30m`.
-pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
+/// Reads a duration, such as `30d` or `1h 30m`. A plain number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    if let Ok(seconds) = text.trim().parse() {
+        return Ok(Duration::from_secs(seconds));
+    }
     if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         let (minutes, months) = (text.replace('M', "min"), text.replace('M', "months"));
         return Err(format!(
