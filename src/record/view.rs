@@ -34,6 +34,11 @@ impl<'a> Record<'a> {
         Self::decode(bytes).expect("these bytes were checked before")
     }
 
+    /// The digest prefix that a record starting at `bytes` would have. Checks nothing.
+    pub fn claimed_prefix(bytes: &[u8]) -> Option<u32> {
+        bytes.get(at::DIGEST..)?.try_get_u32_le().ok()
+    }
+
     fn decode(bytes: &'a [u8]) -> Option<Self> {
         let fixed: &[u8; at::SET] = bytes.first_chunk()?;
         let flags = fixed[at::FLAGS];
