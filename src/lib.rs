@@ -9,4 +9,10 @@ pub mod cli;
 
 pub mod config;
 
+pub mod engine;
+
+pub mod io;
+
 pub mod record;
+
+pub mod storage;

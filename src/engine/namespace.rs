@@ -1,0 +1,133 @@
+//! Reads and transactions on one namespace.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::locks::{Locks, WhenHot};
+use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
+use crate::config::{self, Durability};
+use crate::record::Digest;
+use crate::storage::{self, Store, View};
+
+/// A key space with its own storage and limits.
+pub struct Namespace {
+    store: Arc<Store>,
+    locks: Locks,
+    key_busy: Counter,
+}
+
+/// A namespace's figures at one moment: those of its store, and its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Statistics {
+    store: storage::Statistics,
+    /// Transactions refused because their key was hot.
+    pub key_busy: u64,
+}
+
+impl Deref for Statistics {
+    type Target = storage::Statistics;
+
+    fn deref(&self) -> &Self::Target {
+        &self.store
+    }
+}
+
+impl Namespace {
+    /// A namespace over an open store, for `workers` threads.
+    pub fn new(store: Arc<Store>, workers: usize) -> Self {
+        Self { store, locks: Locks::new(workers), key_busy: Counter::new(workers) }
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> &config::Namespace {
+        self.store.config()
+    }
+
+    /// The time by which its records expire, in Unix milliseconds.
+    pub fn now_ms(&self) -> u64 {
+        self.store.now_ms()
+    }
+
+    /// Its figures.
+    pub fn statistics(&self) -> Statistics {
+        Statistics { store: self.store.statistics(), key_busy: self.key_busy.total() }
+    }
+
+    /// The figures of each of its sets.
+    pub fn sets(&self) -> Vec<SetStatistics> {
+        self.store.sets()
+    }
+
+    /// The record under a key, unless there is none or it has expired. Never waits for a writer.
+    pub async fn read(&self, worker: &Worker, digest: &Digest) -> Result<Option<Loaded>, Error> {
+        self.store.load(&worker.disk, digest, &self.store.find(digest, self.view())).await
+    }
+
+    /// Like [`read`](Self::read), but nearly always without going to a device.
+    pub async fn summary(
+        &self,
+        worker: &Worker,
+        digest: &Digest,
+    ) -> Result<Option<Summary<'_>>, Error> {
+        self.store.summarize(&worker.disk, digest, &self.store.find(digest, self.view())).await
+    }
+
+    /// Locks `digests`, runs `body`, and commits its writes atomically if it succeeds.
+    ///
+    /// The locks are released before the flush, so the next transaction on a key builds on this
+    /// one's result in memory and shares its device write. Even a refusal by `body` is therefore
+    /// held back until what it saw is durable.
+    pub async fn transact<T, E: From<Error>>(
+        &self,
+        worker: &Worker,
+        digests: &[Digest],
+        when_hot: WhenHot,
+        body: impl AsyncFnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        // Locking in one order rules out deadlock.
+        let mut digests = SmallVec::<[Digest; 1]>::from_slice(digests);
+        digests.sort_unstable();
+        digests.dedup();
+        let limit = self.config().transaction_pending_limit.filter(|_| when_hot == WhenHot::Refuse);
+        let places = digests.iter().map(|digest| self.locks.join(*digest, limit));
+        let Some(places) = places.collect::<Option<SmallVec<[_; 1]>>>() else {
+            self.key_busy.add(worker, 1);
+            return Err(Error::KeyBusy.into());
+        };
+        let mut turns = SmallVec::<[_; 1]>::new();
+        for place in &places {
+            turns.push(place.turn().await);
+        }
+
+        let mut transaction = Transaction::begin(&self.store, &worker.disk, &digests);
+        let answer = body(&mut transaction).await;
+        let commit = transaction.into_commit();
+        let awaited = if answer.is_ok() && !commit.records.is_empty() {
+            SmallVec::from([self.store.append(worker.number, commit).await?])
+        } else {
+            commit.after
+        };
+        drop(turns);
+
+        if self.view() == View::Durable {
+            for ticket in &awaited {
+                ticket.outcome().await?;
+            }
+        }
+        answer
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Which versions count as written.
+    fn view(&self) -> View {
+        match self.config().durability {
+            Durability::Sync => View::Durable,
+            Durability::Buffered { .. } => View::Latest,
+        }
+    }
+}

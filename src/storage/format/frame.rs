@@ -1,0 +1,206 @@
+//! A frame: the part of one flush that lies in one block.
+//!
+//! It is a header, a directory of its records' digest prefixes, the records, and padding to a page.
+//! The directory is what still names a record when the record itself is damaged.
+
+use bytes::{Buf, BufMut};
+use crc_fast::{CrcAlgorithm, Digest as Checksum};
+
+use crate::io::PAGE_BYTES;
+use crate::record::{OwnedRecord, Record, checksum};
+use crate::storage::index::ALIGNMENT;
+
+const HEADER_BYTES: usize = 56;
+const PREFIX_BYTES: usize = 4;
+
+/// What a frame says of its batch and its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Of the block's present incarnation.
+    pub stamp: u64,
+    /// Orders the batch among all others of the store.
+    pub sequence: u64,
+    /// The batch before this one in its stream, which was durable before this was written; or 0.
+    pub previous: u64,
+    /// The store's clock when it was written.
+    pub time_ms: u64,
+    /// Where in the block the frame starts.
+    pub offset: u32,
+    /// How many frames the batch has.
+    pub frames: u32,
+}
+
+/// The size of a frame, worked out as records are added.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    count: usize,
+    record_bytes: usize,
+}
+
+impl Extent {
+    #[must_use]
+    pub fn with(self, record_bytes: usize) -> Self {
+        let record_bytes = self.record_bytes + record_bytes.next_multiple_of(ALIGNMENT);
+        Self { count: self.count + 1, record_bytes }
+    }
+
+    #[must_use]
+    pub fn without(self, record_bytes: usize) -> Self {
+        let record_bytes = self.record_bytes - record_bytes.next_multiple_of(ALIGNMENT);
+        Self { count: self.count - 1, record_bytes }
+    }
+
+    fn directory_end(self) -> usize {
+        (HEADER_BYTES + self.count * PREFIX_BYTES).next_multiple_of(ALIGNMENT)
+    }
+
+    /// Where each of the records starts in the frame, given their lengths.
+    pub fn offsets(self) -> impl FnMut(usize) -> usize {
+        let mut next = self.directory_end();
+        move |record_bytes| {
+            let start = next;
+            next += record_bytes.next_multiple_of(ALIGNMENT);
+            start
+        }
+    }
+
+    pub fn unpadded(self) -> usize {
+        self.directory_end() + self.record_bytes
+    }
+
+    /// The space that the frame takes. One with no records is not written.
+    pub fn padded(self) -> usize {
+        if self.count == 0 { 0 } else { self.unpadded().next_multiple_of(PAGE_BYTES) }
+    }
+}
+
+/// Fills `out`, which is `extent.padded()` long, with a frame of the records that `extent` counts.
+pub fn encode<'a>(
+    header: &Header,
+    extent: Extent,
+    records: impl Iterator<Item = &'a OwnedRecord>,
+    out: &mut [u8],
+) {
+    let (front, mut body) = out.split_at_mut(extent.directory_end());
+    let mut directory = &mut front[HEADER_BYTES..];
+    let mut sums = Checksum::new(CrcAlgorithm::Crc32Iscsi);
+    for record in records.map(OwnedRecord::record) {
+        let bytes = record.bytes();
+        directory.put_u32_le(record.header.digest.prefix());
+        sums.update(&record.checksum().to_le_bytes());
+        body.put_slice(bytes);
+        body.put_bytes(0, bytes.len().next_multiple_of(ALIGNMENT) - bytes.len());
+    }
+    assert_eq!(body.len(), extent.padded() - extent.unpadded(), "the extent counts these records");
+    directory.fill(0);
+    body.fill(0);
+
+    let mut fields = &mut front[4..];
+    fields.put_u32_le(extent.count as u32);
+    fields.put_u64_le(header.stamp);
+    fields.put_u64_le(header.sequence);
+    fields.put_u64_le(header.previous);
+    fields.put_u64_le(header.time_ms);
+    fields.put_u32_le(header.offset);
+    fields.put_u32_le(header.frames);
+    fields.put_u32_le(extent.record_bytes as u32);
+    fields.put_u32_le(sums.finalize() as u32);
+    let (mut sum, summed) = front.split_at_mut(4);
+    sum.put_u32_le(checksum(summed));
+}
+
+/// A frame whose header and directory are intact. Its records may not be.
+pub struct Frame<'a> {
+    pub header: Header,
+    extent: Extent,
+    sum_of_sums: u32,
+    bytes: &'a [u8],
+}
+
+/// One place in a frame's directory.
+pub enum Item<'a> {
+    /// An intact record, and its offset in the block.
+    Intact(Record<'a>, u32),
+    /// A record of which only the digest's prefix is known.
+    Lost(u32),
+}
+
+impl<'a> Frame<'a> {
+    /// The frame that was written at `offset` of this incarnation of `block`, if there is one.
+    pub fn parse(block: &'a [u8], offset: u32, stamp: u64) -> Option<Self> {
+        let bytes = block.get(offset as usize..)?;
+        let mut fields = bytes.get(..HEADER_BYTES)?;
+        let (sum, count) = (fields.get_u32_le(), fields.get_u32_le() as usize);
+        let header = Header {
+            stamp: fields.get_u64_le(),
+            sequence: fields.get_u64_le(),
+            previous: fields.get_u64_le(),
+            time_ms: fields.get_u64_le(),
+            offset: fields.get_u32_le(),
+            frames: fields.get_u32_le(),
+        };
+        let extent = Extent { count, record_bytes: fields.get_u32_le() as usize };
+        let bytes = bytes.get(..extent.padded())?;
+        let intact = (header.stamp, header.offset) == (stamp, offset)
+            && checksum(bytes.get(4..extent.directory_end())?) == sum;
+        intact.then(|| Self { header, extent, sum_of_sums: fields.get_u32_le(), bytes })
+    }
+
+    /// Where in the block the next frame would start.
+    pub fn end(&self) -> u32 {
+        self.header.offset + self.bytes.len() as u32
+    }
+
+    /// Checks the records, and returns an item for each one that the directory lists.
+    pub fn items(&self) -> Vec<Item<'a>> {
+        let mut sums = Checksum::new(CrcAlgorithm::Crc32Iscsi);
+        let mut items = Vec::with_capacity(self.extent.count);
+        let mut next = self.extent.directory_end();
+        for prefix in self.prefixes() {
+            let Some(record) = self.record_at(next, prefix) else { break };
+            sums.update(&record.checksum().to_le_bytes());
+            items.push(Item::Intact(record, self.header.offset + next as u32));
+            next += record.bytes().len().next_multiple_of(ALIGNMENT);
+        }
+        if items.len() < self.extent.count {
+            self.salvage(next, &mut items);
+        } else if sums.finalize() as u32 != self.sum_of_sums {
+            // Some record is an intact one left from an earlier write, and any of them might be.
+            return self.prefixes().map(Item::Lost).collect();
+        }
+        items
+    }
+
+    /// Goes on past a bad record, whose length cannot be trusted, by looking for the later ones.
+    fn salvage(&self, mut next: usize, items: &mut Vec<Item<'a>>) {
+        let wanted: Vec<u32> = self.prefixes().collect();
+        let mut places = foldhash::HashMap::<u32, Option<usize>>::default();
+        for (place, prefix) in wanted.iter().enumerate() {
+            places.entry(*prefix).and_modify(|shared| *shared = None).or_insert(Some(place));
+        }
+        while next < self.extent.unpadded() {
+            let found = Record::claimed_prefix(&self.bytes[next..]).and_then(|prefix| {
+                let place = (*places.get(&prefix)?).filter(|place| *place >= items.len())?;
+                Some((place, self.record_at(next, prefix)?))
+            });
+            let Some((place, record)) = found else {
+                next += ALIGNMENT;
+                continue;
+            };
+            items.extend(wanted[items.len()..place].iter().copied().map(Item::Lost));
+            items.push(Item::Intact(record, self.header.offset + next as u32));
+            next += record.bytes().len().next_multiple_of(ALIGNMENT);
+        }
+        items.extend(wanted[items.len()..].iter().copied().map(Item::Lost));
+    }
+
+    fn prefixes(&self) -> impl Iterator<Item = u32> {
+        let (prefixes, _) = self.bytes[HEADER_BYTES..].as_chunks::<PREFIX_BYTES>();
+        prefixes[..self.extent.count].iter().copied().map(u32::from_le_bytes)
+    }
+
+    fn record_at(&self, offset: usize, prefix: u32) -> Option<Record<'a>> {
+        let record = Record::parse(self.bytes.get(offset..self.extent.unpadded())?).ok()?;
+        (record.header.digest.prefix() == prefix).then_some(record)
+    }
+}

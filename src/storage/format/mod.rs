@@ -1,0 +1,7 @@
+//! The bytes on a device, as `storage-format.md` specifies them.
+
+pub mod frame;
+pub mod layout;
+pub mod mirror;
+pub mod superblock;
+pub mod table;

@@ -1,0 +1,111 @@
+//! Telling whose a device is.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::info;
+
+use super::error::Problem;
+use super::format::layout::{SUPERBLOCK_OFFSETS, TABLE_OFFSET};
+use super::format::mirror;
+use super::format::superblock::Superblock;
+use crate::io::{Buffer, Device, Disk, PAGE_BYTES};
+
+/// File systems, RAID and partition tables all put their signatures this near an end.
+const END_BYTES: u64 = 1 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+pub enum Label {
+    Formatted(Superblock),
+    /// Blank, or someone else's.
+    Unformatted,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Thoroughness {
+    Ends,
+    Whole,
+}
+
+pub fn read(device: &Arc<Device>) -> Result<Label, Problem> {
+    if device.size() < TABLE_OFFSET {
+        return Ok(Label::Unformatted);
+    }
+    let [first, second] = read_copies(device)?;
+    match mirror::choose([&first, &second], Superblock::decode) {
+        Some((superblock, _)) => superblock.map(Label::Formatted).map_err(Problem::Version),
+        None if [first, second].iter().any(|page| Superblock::is_recognisable(page)) => {
+            Err(Problem::SuperblockDamaged)
+        }
+        None => Ok(Label::Unformatted),
+    }
+}
+
+/// Makes both copies of a formatted device's superblock good.
+pub fn repair(device: &Arc<Device>) -> io::Result<()> {
+    let [first, second] = read_copies(device)?;
+    let copies = [&first[..], &second];
+    let (_, chosen) =
+        mirror::choose(copies, Superblock::decode).ok_or(io::ErrorKind::InvalidData)?;
+    Disk::block_on(async |disk| {
+        mirror::repair(disk, device, SUPERBLOCK_OFFSETS, copies, chosen).await
+    })
+}
+
+fn read_copies(device: &Arc<Device>) -> io::Result<[Buffer; 2]> {
+    let [first, second] = SUPERBLOCK_OFFSETS
+        .map(|offset| Disk::block_on(async |disk| disk.read(device, offset, PAGE_BYTES).await));
+    Ok([first?, second?])
+}
+
+/// Succeeds if formatting would destroy nothing. Data with no known signature is still someone's,
+/// so being sure means finding only zeros.
+pub fn check_blank(device: &Arc<Device>, thoroughness: Thoroughness) -> Result<(), Problem> {
+    match read(device)? {
+        Label::Formatted(superblock) if superblock.run == 0 => return Ok(()),
+        Label::Formatted(superblock) => return Err(Problem::InUse(superblock.namespace)),
+        Label::Unformatted => {}
+    }
+    let mut buffer = Buffer::zeroed(END_BYTES as usize);
+    let mut check = |offset: u64| {
+        let length = device.read_some(offset, &mut buffer)?;
+        let read = &buffer[..length];
+        if read.iter().fold(0, |any, byte| any | byte) == 0 {
+            return Ok(());
+        }
+        Err(Problem::ForeignData(offset + read.iter().take_while(|b| **b == 0).count() as u64))
+    };
+    check(0)?;
+    check(device.size().next_multiple_of(PAGE_BYTES as u64).saturating_sub(END_BYTES))?;
+    let (mut from, mut reported) = (END_BYTES, Instant::now());
+    while thoroughness == Thoroughness::Whole
+        && let Some(offset) = device.next_data(from)?
+    {
+        check(offset)?;
+        from = offset + END_BYTES;
+        if reported.elapsed() > PROGRESS_INTERVAL {
+            reported = Instant::now();
+            info!(
+                device = ?device.path(), percent = offset * 100 / device.size(),
+                "making sure that the device is blank; `drumlin format --force` skips this"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Erases what an earlier owner left around the superblocks and at the end, so that no tool
+/// takes the device for a file system or an array member.
+pub async fn wipe_signatures(disk: &Disk, device: &Arc<Device>) -> io::Result<()> {
+    let page = PAGE_BYTES as u64;
+    let [first, second] = SUPERBLOCK_OFFSETS;
+    let end = device.size() / page * page;
+    for range in [first + page..second, second + page..END_BYTES, end - END_BYTES..end] {
+        if device.next_data(range.start)?.is_some_and(|offset| offset < range.end) {
+            let zeros = Buffer::zeroed((range.end - range.start) as usize);
+            disk.write(device, range.start, zeros).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Admitting a commit to a stream's open batch.
+
+use smallvec::SmallVec;
+
+use super::batch::{Staged, fits};
+use super::{Stream, Ticket};
+use crate::config::Durability;
+use crate::record::OwnedRecord;
+use crate::storage::format::frame::Extent;
+use crate::storage::{Error, Store};
+
+/// Writers wait while the open batch weighs this much, which paces them to the device.
+const FULL_WEIGHT: usize = 4 << 20;
+
+/// Records to be made durable all together or not at all.
+///
+/// The caller must keep other writers off their keys from before it looks them up until
+/// [`Store::append`] returns.
+#[derive(Default)]
+pub struct Commit {
+    /// Values and tombstones. Of two with one digest, the later counts.
+    pub records: SmallVec<[OwnedRecord; 1]>,
+    /// The tickets of all the unflushed versions that those lookups, and any others, found.
+    pub after: SmallVec<[Ticket; 1]>,
+    /// Whether it adds to the live data, and so falls under `stop-writes-used-pct`.
+    pub grows: bool,
+}
+
+type Records = SmallVec<[Staged; 1]>;
+
+impl Store {
+    /// Adds a commit of at least one record to the log, from the thread of `worker`.
+    /// After an error nothing has changed.
+    pub async fn append(&self, worker: usize, commit: Commit) -> Result<Ticket, Error> {
+        let only_deletes = commit.records.iter().all(|record| record.record().is_tombstone());
+        if !only_deletes && (self.supply.is_in_reserve() || commit.grows && self.is_over_limit()) {
+            return Err(Error::Full);
+        }
+        let mut records: Records = commit
+            .records
+            .into_iter()
+            .map(|record| self.stage(record))
+            .collect::<Result<_, _>>()?;
+        let stream = self.stream_following(&commit.after, worker).await?;
+        loop {
+            let change = stream.writers_bell.notified();
+            match self.admit(stream, &mut records, only_deletes)? {
+                Some(ticket) => return Ok(ticket),
+                None => change.await,
+            }
+        }
+    }
+
+    /// Refuses further commits, and lets the streams and the keeper finish.
+    pub fn close(&self) {
+        self.streams.iter().for_each(|stream| stream.close());
+    }
+
+    fn stage(&self, record: OwnedRecord) -> Result<Staged, Error> {
+        let length = record.bytes().len();
+        let fits_a_block = fits(0, Extent::default().with(length), self.blocks.block_bytes());
+        if length > self.config.max_record_size || !fits_a_block {
+            return Err(Error::TooLarge);
+        }
+        let set = self.sets.id(record.record().header.set).ok_or(Error::TooManySets)?;
+        Ok(Staged { record, set })
+    }
+
+    /// Picks the stream of one unflushed ticket, and waits out those of other streams.
+    async fn stream_following(&self, after: &[Ticket], worker: usize) -> Result<&Stream, Error> {
+        let mut chosen = None;
+        for ticket in after.iter().filter(|ticket| !ticket.is_published()) {
+            if *chosen.get_or_insert(ticket.stream()) != ticket.stream() {
+                self.streams[ticket.stream()].hurry();
+                ticket.outcome().await.map_err(|_| Error::WritesStopped)?;
+            }
+        }
+        Ok(&self.streams[chosen.unwrap_or(worker % self.streams.len())])
+    }
+
+    /// Returns `None`, leaving `records` alone, if there is no room yet.
+    fn admit(
+        &self,
+        stream: &Stream,
+        records: &mut Records,
+        only_deletes: bool,
+    ) -> Result<Option<Ticket>, Error> {
+        let block_bytes = self.blocks.block_bytes();
+        let mut state = stream.state.lock();
+        if state.closing || self.has_failed() {
+            return Err(Error::WritesStopped);
+        }
+        let old_weight = state.open.weight;
+        if old_weight >= FULL_WEIGHT {
+            return Ok(None);
+        }
+        let mut fresh = Vec::new();
+        if let needed @ 1.. = state.open.blocks_needed(records, block_bytes) {
+            let taken = self.supply.take(needed, only_deletes)?;
+            self.keeper_bell.notify_one();
+            let Some(taken) = taken else { return Ok(None) };
+            fresh = taken;
+            fresh.iter().for_each(|block| self.blocks.set_expiry_base(block.id, self.now_ms()));
+        }
+        let ticket = state.open.ticket.clone();
+        for staged in records.drain(..) {
+            let (digest, record) = (staged.record.record().header.digest, staged.record.clone());
+            self.partitions[digest.partition()].lock().stage(digest, record, &ticket, |old| {
+                let next_block = || fresh.pop().expect("enough blocks were taken");
+                state.open.add(staged, old, block_bytes, next_block)
+            });
+        }
+        if !fresh.is_empty() {
+            self.supply.put_back(fresh);
+        }
+        let linger = match self.config.durability {
+            Durability::Sync => None,
+            Durability::Buffered { flush_max } => Some(flush_max),
+        };
+        stream.schedule(&mut state, old_weight, linger);
+        Ok(Some(ticket))
+    }
+}

@@ -1,0 +1,115 @@
+//! What a stream's writers, its flusher and the keeper share.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::batch::Batch;
+use crate::storage::blocks::BlockId;
+
+/// A buffered batch is flushed early at this weight, which a device writes efficiently.
+const RIPE_WEIGHT: usize = 384 << 10;
+
+/// How far a block is durable, for the block table.
+pub struct Mark {
+    pub block: BlockId,
+    pub end: u32,
+    /// Nothing more will be written to the block.
+    pub is_final: bool,
+}
+
+pub struct Stream {
+    pub(super) state: Mutex<State>,
+    /// Tells the flusher to look at the open batch.
+    flusher_bell: Notify,
+    /// Tells writers that were turned away to try again.
+    pub(super) writers_bell: Notify,
+}
+
+pub(super) struct State {
+    pub open: Batch,
+    /// When the open batch must be flushed, if it may wait at all.
+    due: Option<Instant>,
+    pub closing: bool,
+    ended: bool,
+    marks: Vec<Mark>,
+}
+
+impl Stream {
+    pub fn new(number: usize) -> Self {
+        let open = Batch::first(number);
+        let state = State { open, due: None, closing: false, ended: false, marks: Vec::new() };
+        Self { state: Mutex::new(state), flusher_bell: Notify::new(), writers_bell: Notify::new() }
+    }
+
+    pub fn wake_writers(&self) {
+        self.writers_bell.notify_waiters();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.state.lock().ended
+    }
+
+    /// The marks of whole batches that have become durable since the last call.
+    pub fn take_marks(&self) -> Vec<Mark> {
+        std::mem::take(&mut self.state.lock().marks)
+    }
+
+    /// Schedules the flush of an open batch that has just grown from `old_weight`.
+    pub(super) fn schedule(&self, state: &mut State, old_weight: usize, linger: Option<Duration>) {
+        if old_weight == 0 {
+            state.due = linger.map(|linger| Instant::now() + linger);
+            self.flusher_bell.notify_one();
+        }
+        if state.open.weight >= RIPE_WEIGHT && state.due.take().is_some() {
+            self.flusher_bell.notify_one();
+        }
+    }
+
+    /// Has the open batch flushed as soon as possible.
+    pub(super) fn hurry(&self) {
+        self.state.lock().due = None;
+        self.flusher_bell.notify_one();
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().closing = true;
+        self.hurry();
+        self.wake_writers();
+    }
+
+    /// Waits for a batch to flush. Returns `None` once the stream is closed and empty.
+    pub(super) async fn seal(&self) -> Option<Batch> {
+        loop {
+            let due = {
+                let mut state = self.state.lock();
+                if state.open.weight == 0 && state.closing {
+                    state.ended = true;
+                    return None;
+                }
+                if state.open.weight > 0 && state.due.is_none_or(|due| due <= Instant::now()) {
+                    let (next, _) = (state.open.successor(), state.due.take());
+                    self.wake_writers();
+                    return Some(std::mem::replace(&mut state.open, next));
+                }
+                state.due
+            };
+            match due {
+                Some(due) => drop(tokio::time::timeout_at(due, self.flusher_bell.notified()).await),
+                None => self.flusher_bell.notified().await,
+            }
+        }
+    }
+
+    /// Notes that every frame of `batch` is durable.
+    pub(super) fn mark(&self, batch: &Batch) {
+        let marks = &mut self.state.lock().marks;
+        for (number, draft) in batch.drafts.iter().enumerate() {
+            let (block, is_final) = (draft.block.id, number + 1 < batch.drafts.len());
+            marks.pop_if(|earlier| earlier.block == block);
+            marks.push(Mark { block, end: draft.end(), is_final });
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The sets of a namespace: their numbers in the index, and what each holds.
+//!
+//! Records carry their set's name, so the numbers live only in memory.
+
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+
+use super::index::{Meta, SET_IDS};
+
+/// The number of records that are in no set.
+const NO_SET: u16 = 0;
+
+/// What one set holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SetStatistics {
+    /// Its name, as clients sent it.
+    pub name: Vec<u8>,
+    /// Its records in the index.
+    pub objects: u64,
+    /// The device space that they take.
+    pub used_bytes: u64,
+}
+
+pub struct Sets {
+    /// An open-addressed table that only grows, so that looking a name up takes no lock.
+    names: Box<[OnceLock<Box<[u8]>>]>,
+    hasher: RandomState,
+    usage: Box<[Usage]>,
+    total: CachePadded<Usage>,
+}
+
+/// Signed, because one stream may count a deletion before another counts the insertion.
+#[derive(Default)]
+struct Usage {
+    objects: AtomicI64,
+    bytes: AtomicI64,
+}
+
+/// Changes in objects and bytes by set, gathered so that shared counters change once a batch.
+#[derive(Default)]
+pub struct Changes(HashMap<u16, (i64, i64)>);
+
+impl Changes {
+    pub fn replace(&mut self, old: Option<Meta>, new: Option<Meta>) {
+        for (meta, sign) in [(old, -1), (new, 1)] {
+            if let Some(meta) = meta {
+                let (objects, bytes) = self.0.entry(meta.set).or_default();
+                *objects += sign;
+                *bytes += sign * meta.length.bytes() as i64;
+            }
+        }
+    }
+}
+
+fn read(counter: &AtomicI64) -> u64 {
+    counter.load(Relaxed).max(0) as u64
+}
+
+impl Sets {
+    pub fn new() -> Self {
+        Self {
+            names: (0..SET_IDS).map(|_| OnceLock::new()).collect(),
+            hasher: RandomState::default(),
+            usage: (0..SET_IDS).map(|_| Usage::default()).collect(),
+            total: CachePadded::default(),
+        }
+    }
+
+    /// The number of a set, given it now if it is new. `None` if there is none left.
+    pub fn id(&self, name: &[u8]) -> Option<u16> {
+        if name.is_empty() {
+            return Some(NO_SET);
+        }
+        let first = 1 + self.hasher.hash_one(name) as usize % (SET_IDS - 1);
+        let mut probes = (first..SET_IDS).chain(1..first);
+        probes.find(|id| **self.names[*id].get_or_init(|| name.into()) == *name).map(|id| id as u16)
+    }
+
+    pub fn name(&self, id: u16) -> &[u8] {
+        self.names[usize::from(id)].get().map_or(&[], |name| name)
+    }
+
+    pub fn count(&self, changes: Changes) {
+        for (set, (objects, bytes)) in changes.0 {
+            for usage in [&self.usage[usize::from(set)], &self.total] {
+                usage.objects.fetch_add(objects, Relaxed);
+                usage.bytes.fetch_add(bytes, Relaxed);
+            }
+        }
+    }
+
+    pub fn objects(&self) -> u64 {
+        read(&self.total.objects)
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        read(&self.total.bytes)
+    }
+
+    pub fn statistics(&self) -> Vec<SetStatistics> {
+        let named = self.names.iter().zip(&self.usage).filter_map(|(name, usage)| {
+            let (objects, used_bytes) = (read(&usage.objects), read(&usage.bytes));
+            Some(SetStatistics { name: name.get()?.to_vec(), objects, used_bytes })
+        });
+        let mut sets: Vec<_> = named.collect();
+        sets.sort_by(|a, b| a.name.cmp(&b.name));
+        sets
+    }
+}
