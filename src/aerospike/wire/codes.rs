@@ -87,8 +87,6 @@ impl ResultCode {
     pub const KEY_BUSY: Self = Self(14);
     /// The server does not implement this.
     pub const UNSUPPORTED: Self = Self(16);
-    /// No such bin.
-    pub const BIN_NOT_FOUND: Self = Self(17);
     /// The key sent differs from the key stored.
     pub const KEY_MISMATCH: Self = Self(19);
     /// No such namespace.
@@ -97,8 +95,6 @@ impl ResultCode {
     pub const BIN_NAME: Self = Self(21);
     /// The server's state or settings forbid the command.
     pub const FORBIDDEN: Self = Self(22);
-    /// The operation cannot be applied to the bin's value.
-    pub const NOT_APPLICABLE: Self = Self(26);
     /// A login, to a server that needs none.
     pub const SECURITY_NOT_ENABLED: Self = Self(52);
     /// A GeoJSON value is not valid.
@@ -115,6 +111,8 @@ pub mod field {
     pub const KEY: u8 = 2;
     /// The record's digest.
     pub const DIGEST: u8 = 4;
+    /// A batch: a 32-bit count of rows, a flag byte, then the rows.
+    pub const BATCH: u8 = 41;
 }
 
 /// Kinds of operation.
@@ -151,6 +149,8 @@ pub mod particle {
     pub const JAVA_BLOB: u8 = 7;
     /// The last of them.
     pub const ERLANG_BLOB: u8 = 12;
+    /// A vector of numbers, opaque to the server.
+    pub const VECTOR: u8 = 16;
     /// One byte, 0 or 1.
     pub const BOOL: u8 = 17;
     /// A HyperLogLog sketch.

@@ -23,7 +23,7 @@ pub struct Header {
     /// In a request, seconds to live or a [`ttl`](super::ttl) constant. In a reply, the expiry in
     /// seconds since [`EPOCH_SECONDS`](super::EPOCH_SECONDS), or 0 for never.
     pub ttl: u32,
-    /// How long the client will wait; 0 for no limit.
+    /// How long the client will wait; 0 for no limit. In the reply to a batch, the row's number.
     pub timeout_ms: u32,
 }
 
