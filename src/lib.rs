@@ -3,16 +3,12 @@
 //! Imports point down this list only: `cli`, `server`, `admin`, `aerospike`, `engine`, `storage`,
 //! then `io`, `record` and `config`. `docs/architecture.md` follows a request through them.
 
+pub mod admin;
 pub mod aerospike;
-
 pub mod cli;
-
 pub mod config;
-
 pub mod engine;
-
 pub mod io;
-
 pub mod record;
-
+pub mod server;
 pub mod storage;

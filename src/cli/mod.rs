@@ -2,6 +2,9 @@
 
 mod bench;
 mod check_config;
+mod format;
+mod node_config;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -17,6 +20,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a node.
+    Serve(serve::Arguments),
+    /// Make a namespace's devices into a new, empty store.
+    Format(format::Arguments),
     /// Check a configuration file and print the settings in force.
     CheckConfig(check_config::Arguments),
     /// Load an Aerospike server, check its answers, and report throughput and latency.
@@ -26,6 +33,8 @@ enum Command {
 /// Runs the command line this process was given.
 pub fn run() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Format(arguments) => format::run(arguments),
         Command::CheckConfig(arguments) => check_config::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
     };

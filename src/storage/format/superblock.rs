@@ -1,9 +1,7 @@
 //! What a device says about itself.
 
-use std::fmt;
-use std::str::FromStr;
-
 use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use super::mirror;
@@ -14,20 +12,21 @@ const MAGIC: &[u8; 8] = b"DRUMLIN\0";
 pub const VERSION: u32 = 1;
 
 /// The random name that a namespace's devices on one node are given when formatted together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct StoreId(pub u128);
 
-impl fmt::Display for StoreId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
+impl From<StoreId> for String {
+    fn from(id: StoreId) -> Self {
+        format!("{:032x}", id.0)
     }
 }
 
-impl FromStr for StoreId {
-    type Err = std::num::ParseIntError;
+impl TryFrom<String> for StoreId {
+    type Error = std::num::ParseIntError;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        u128::from_str_radix(text, 16).map(Self)
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&text, 16).map(Self)
     }
 }
 

@@ -1,0 +1,37 @@
+//! What the subcommands that act as a node share: its configuration and its log.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use crate::config::{Config, ConfigError, LogFormat};
+
+#[derive(clap::Args)]
+pub struct NodeConfig {
+    /// The configuration file [default: loopback only, with data under ./drumlin-data]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl NodeConfig {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)
+    }
+}
+
+/// Logs to standard error, at the level that `DRUMLIN_LOG` gives.
+pub fn start_logging(config: &Config) {
+    let filter = EnvFilter::builder()
+        .with_default_directive(LevelFilter::INFO.into())
+        .with_env_var("DRUMLIN_LOG")
+        .from_env_lossy();
+    // A log that cannot be written must not stop the node.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = log.with_env_filter(filter).with_writer(io::stderr).with_target(false);
+    match config.service.log_format {
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,42 @@
+//! One client's conversation: bytes in, through the protocol, bytes out.
+
+use std::io;
+use std::net::SocketAddr;
+
+use bytes::{Buf, BytesMut};
+
+use crate::aerospike::{Service, Session, Step};
+use crate::engine::Worker;
+use crate::io::Socket;
+
+/// Replies to pipelined requests are sent once this much has gathered.
+const SEND_BYTES: usize = 32 << 10;
+
+pub async fn converse(
+    socket: Socket,
+    local_address: SocketAddr,
+    service: &Service,
+    worker: &Worker,
+) -> io::Result<()> {
+    let mut session = Session::new(local_address);
+    let (mut input, mut output) = (BytesMut::new(), Vec::new());
+    'connection: while socket.receive(&mut input).await? {
+        while !input.is_empty() {
+            match session.step(service, worker, &input, &mut output).await {
+                Step::Consumed(length) => input.advance(length),
+                Step::NeedMore => break,
+                Step::Close => break 'connection,
+            }
+            if !input.is_empty() {
+                if output.len() >= SEND_BYTES {
+                    socket.send(&mut output).await?;
+                }
+                // A long pipeline served from memory would otherwise never let others run.
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+        socket.send(&mut output).await?;
+    }
+    socket.send(&mut output).await?;
+    socket.close().await
+}

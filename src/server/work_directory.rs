@@ -1,0 +1,102 @@
+//! What a node remembers outside its devices: its name, and which store each namespace has.
+//!
+//! Records need none of it. It is how a lone data file that has vanished is told from a new one.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::config;
+use crate::storage::StoreId;
+
+const FILE_NAME: &str = "node.toml";
+
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    node: String,
+    #[serde(default)]
+    namespace: BTreeMap<String, Remembered>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    pub store: StoreId,
+    /// Where its devices were last found, for naming one that has gone.
+    pub devices: Vec<PathBuf>,
+}
+
+impl Identity {
+    /// Reads a work directory's identity, or makes one up if it has none.
+    pub fn read(directory: &Path) -> anyhow::Result<Self> {
+        let path = directory.join(FILE_NAME);
+        let read = || match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let node = format!("{:X}", getrandom::u64()? >> 4 | 1 << 59);
+                Ok(Self { node, namespace: BTreeMap::new() })
+            }
+            text => anyhow::Ok(toml::from_str(&text?)?),
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn of(&self, namespace: &str) -> Option<&Remembered> {
+        self.namespace.get(namespace)
+    }
+}
+
+/// A work directory that no other process is using.
+pub struct WorkDirectory {
+    path: PathBuf,
+    /// The open directory, which carries the lock.
+    handle: File,
+    pub identity: Identity,
+}
+
+impl WorkDirectory {
+    pub fn claim(path: &Path) -> anyhow::Result<Self> {
+        let opened = fs::create_dir_all(path).and_then(|()| File::open(path));
+        let handle =
+            opened.with_context(|| format!("cannot use {} (`work-directory`)", path.display()))?;
+        match handle.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!("{} is in use by a running node", path.display()),
+            locked => locked?,
+        }
+        Ok(Self { path: path.to_owned(), handle, identity: Identity::read(path)? })
+    }
+
+    pub fn is_claimed(path: &Path) -> bool {
+        let is_locked = |handle: File| matches!(handle.try_lock(), Err(TryLockError::WouldBlock));
+        File::open(path).is_ok_and(is_locked)
+    }
+
+    pub fn node_name(&self) -> &str {
+        &self.identity.node
+    }
+
+    pub fn remember(&mut self, config: &config::Namespace, store: StoreId) -> anyhow::Result<()> {
+        let devices = config.storage.paths().iter().map(std::path::absolute);
+        let remembered = Remembered { store, devices: devices.collect::<Result<_, _>>()? };
+        if self.identity.of(&config.name) == Some(&remembered) {
+            return Ok(());
+        }
+        self.identity.namespace.insert(config.name.clone(), remembered);
+        self.save()
+    }
+
+    fn save(&self) -> anyhow::Result<()> {
+        let path = self.path.join(FILE_NAME);
+        let save = || {
+            let draft = path.with_extension("new");
+            let mut file = File::create(&draft)?;
+            file.write_all(toml::to_string(&self.identity)?.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(draft, &path)?;
+            anyhow::Ok(self.handle.sync_all()?)
+        };
+        save().with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,155 @@
+//! The worker threads, which serve requests from socket to device and back.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{Shutdown, TcpStream};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Context;
+use slab::Slab;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinSet, spawn_local};
+use tracing::{debug, warn};
+
+use super::connection::converse;
+use super::listener::Seat;
+use crate::aerospike::Service;
+use crate::config::IoMode;
+use crate::engine::{Engine, Worker};
+use crate::io::{Io, Reactor};
+
+/// How long a stopping node waits for clients to take their last replies.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Workers {
+    threads: Vec<WorkerThread>,
+    all_on_ring: bool,
+}
+
+pub struct WorkerThread {
+    /// Bounded by `proto-fd-max`, since each connection in it has a seat.
+    connections: mpsc::UnboundedSender<(TcpStream, Seat)>,
+    finished_requests: oneshot::Receiver<()>,
+    handle: JoinHandle<()>,
+}
+
+impl WorkerThread {
+    pub fn hand(&self, stream: TcpStream, seat: Seat) {
+        self.connections.send((stream, seat)).expect("a worker runs until it is told to stop");
+    }
+
+    /// Returns `Err` if the thread could not build a reactor of this kind.
+    async fn start(
+        number: usize,
+        on_ring: bool,
+        engine: &Arc<Engine>,
+        service: &Arc<Service>,
+    ) -> io::Result<Self> {
+        let (connections, incoming) = mpsc::unbounded_channel();
+        let (report_start, started) = oneshot::channel();
+        let (report_finish, finished_requests) = oneshot::channel();
+        let (engine, service, timers) = (Arc::clone(engine), Arc::clone(service), Handle::current());
+        let handle = thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+            let reactor = match if on_ring { Reactor::ring(timers) } else { Reactor::portable() } {
+                Ok(reactor) => reactor,
+                Err(error) => return drop(report_start.send(Err(error))),
+            };
+            drop(report_start.send(Ok(())));
+            reactor.run(async |io| {
+                let worker = Rc::new(Worker { number, disk: Rc::clone(&io.disk) });
+                let flushing = spawn_local({
+                    let worker = Rc::clone(&worker);
+                    async move { engine.flush_on(&worker).await }
+                });
+                serve_connections(incoming, &io, &service, &worker).await;
+                drop(report_finish);
+                flushing.await.expect("flushing is never cancelled");
+            });
+        })?;
+        started.await.map_err(io::Error::other)??;
+        Ok(Self { connections, finished_requests, handle })
+    }
+}
+
+impl Workers {
+    pub async fn start(
+        engine: &Arc<Engine>,
+        service: &Arc<Service>,
+        mode: IoMode,
+    ) -> anyhow::Result<Self> {
+        let mut workers = Self { threads: Vec::new(), all_on_ring: mode != IoMode::Portable };
+        while workers.threads.len() < engine.workers() {
+            let (number, on_ring) = (workers.threads.len(), workers.all_on_ring);
+            match WorkerThread::start(number, on_ring, engine, service).await {
+                Ok(thread) => workers.threads.push(thread),
+                Err(error) if on_ring && mode == IoMode::Auto => {
+                    warn!(%error, "io_uring is not available; using the portable path");
+                    workers.all_on_ring = false;
+                }
+                Err(error) if on_ring => return Err(error).context("io_uring is not available"),
+                Err(error) => return Err(error).context("cannot start a worker thread"),
+            }
+        }
+        Ok(workers)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &WorkerThread> + Clone {
+        self.threads.iter()
+    }
+
+    pub fn io_path(&self) -> &'static str {
+        if self.all_on_ring { "io-uring" } else { "portable" }
+    }
+
+    /// Answers the requests that have arrived and closes every connection.
+    /// The threads end once the engine is closed and flushed.
+    pub async fn finish_requests(self) -> Vec<JoinHandle<()>> {
+        let told = self.threads.into_iter().map(|thread| (thread.finished_requests, thread.handle));
+        let (finishes, handles): (Vec<_>, _) = told.unzip();
+        futures_util::future::join_all(finishes).await;
+        handles
+    }
+}
+
+/// Serves connections until no more can come, then winds them up.
+async fn serve_connections(
+    mut incoming: mpsc::UnboundedReceiver<(TcpStream, Seat)>,
+    io: &Io,
+    service: &Arc<Service>,
+    worker: &Rc<Worker>,
+) {
+    let open = Rc::new(RefCell::new(Slab::new()));
+    let mut tasks = JoinSet::new();
+    loop {
+        let (stream, seat) = tokio::select! {
+            Some(_) = tasks.join_next() => continue,
+            next = incoming.recv() => match next {
+                Some((stream, seat)) => (Rc::new(stream), seat),
+                None => break,
+            },
+        };
+        let key = open.borrow_mut().insert(Rc::clone(&stream));
+        let (io, service, worker, open) = (io.clone(), service.clone(), worker.clone(), open.clone());
+        tasks.spawn_local(async move {
+            let conversation = async {
+                let local_address = stream.local_addr()?;
+                converse(io.adopt(stream)?, local_address, &service, &worker).await
+            };
+            if let Err(error) = conversation.await {
+                debug!(%error, "a connection failed");
+            }
+            drop((open.borrow_mut().remove(key), seat));
+        });
+    }
+    // Each task then sees the end of its input, at no cost to the requests before.
+    for (_, stream) in open.borrow().iter() {
+        drop(stream.shutdown(Shutdown::Read));
+    }
+    if tokio::time::timeout(GRACE, tasks.join_all()).await.is_err() {
+        warn!("closing connections that did not finish in time");
+    }
+}

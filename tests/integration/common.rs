@@ -1,0 +1,163 @@
+//! Real servers for tests.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Long enough for a loaded machine. Only a failing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The values of the `io` setting that every behaviour is tested under. The first is io_uring
+/// wherever the machine allows it.
+pub const IO_PATHS: [&str; 2] = ["auto", "portable"];
+
+/// Storage for the namespace `test`, unless a test needs something particular.
+pub const ONE_FILE: &str = "files = ['test.dat']\nfilesize = '4GiB'\n";
+
+pub fn drumlin() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_drumlin"))
+}
+
+/// A node's folder, holding its configuration and data.
+pub struct Node {
+    folder: TempDir,
+    io: String,
+}
+
+impl Node {
+    /// `namespace` is the body of `[namespace.test]`, and may go on to other tables.
+    pub fn new(io: &str, namespace: &str) -> Self {
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let node = Self { folder, io: io.to_owned() };
+        node.configure("", namespace);
+        node
+    }
+
+    /// Rewrites the configuration, with `service` added to `[service]`.
+    pub fn configure(&self, service: &str, namespace: &str) {
+        let text = format!(
+            "[service]\nwork-directory = 'work'\nthreads = 2\nlog-format = 'json'\nio = '{}'\n\
+             {service}\n[network]\naerospike = '127.0.0.1:0'\nadmin = '127.0.0.1:0'\n\
+             [namespace.test]\n{namespace}",
+            self.io
+        );
+        std::fs::write(self.path("drumlin.toml"), text).unwrap();
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A subcommand that takes `--config`, given this node's.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = drumlin();
+        command.args([subcommand, "--config"]).arg(self.path("drumlin.toml"));
+        command
+    }
+
+    pub fn check_config(&self) -> Output {
+        drumlin().arg("check-config").arg(self.path("drumlin.toml")).output().unwrap()
+    }
+
+    /// Starts the node and waits until it is ready, or returns all it printed before it exited.
+    pub fn try_start(&self, options: &[&str]) -> Result<Process, String> {
+        Process::start(self.command("serve").args(options))
+    }
+
+    pub fn start(&self) -> Process {
+        self.try_start(&[]).unwrap_or_else(|log| panic!("the node did not start:\n{log}"))
+    }
+}
+
+/// A running `drumlin serve`, killed when dropped.
+pub struct Process {
+    pub address: SocketAddr,
+    pub admin: SocketAddr,
+    /// Its log up to and including the line that says it is ready.
+    pub start_log: String,
+    lines: Receiver<String>,
+    child: KillOnDrop,
+}
+
+struct KillOnDrop(Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+impl Process {
+    fn start(command: &mut Command) -> Result<Self, String> {
+        let mut child = KillOnDrop(command.stderr(Stdio::piped()).spawn().unwrap());
+        let log = BufReader::new(child.0.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || log.lines().map_while(Result::ok).try_for_each(|l| sender.send(l)));
+        let mut start_log = String::new();
+        while let Ok(line) = lines.recv_timeout(PATIENCE) {
+            start_log += &format!("{line}\n");
+            let event: Value = serde_json::from_str(&line).unwrap_or_default();
+            if event["message"] == "ready" {
+                let field = |name| event[name].as_str().unwrap().parse().unwrap();
+                let (address, admin) = (field("aerospike"), field("admin"));
+                return Ok(Self { address, admin, start_log, lines, child });
+            }
+        }
+        Err(start_log)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.0.id()
+    }
+
+    /// The status code of `GET /health`.
+    pub fn health(&self) -> u16 {
+        let mut stream = TcpStream::connect(self.admin).unwrap();
+        stream.write_all(b"GET /health HTTP/1.0\r\n\r\n").unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        response.split(' ').nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Sends SIGTERM. Returns how it exited, and what it logged after it was ready.
+    pub fn stop(mut self) -> (ExitStatus, String) {
+        kill_process(Pid::from_raw(self.id() as i32).unwrap(), Signal::TERM).unwrap();
+        let log: Vec<_> = std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok()).collect();
+        assert!(log.last().is_some_and(|line| line.contains("stopped")), "{log:#?}");
+        (self.child.0.wait().unwrap(), log.join("\n"))
+    }
+
+    /// Sends SIGKILL and waits for it to take effect.
+    pub fn kill(self) {}
+}
+
+/// A running node with the namespace `test`, for tests that care about nothing else.
+pub struct Server {
+    pub process: Process,
+    pub node: Node,
+}
+
+impl Server {
+    /// `settings` are added to `[namespace.test]`.
+    pub fn start(io: &str, settings: &str) -> Self {
+        let node = Node::new(io, &format!("{ONE_FILE}{settings}"));
+        Self { process: node.start(), node }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.process.address
+    }
+
+    /// Kills it and starts it again, on new ports.
+    pub fn crash_and_restart(self) -> Self {
+        self.process.kill();
+        Self { process: self.node.start(), node: self.node }
+    }
+}
