@@ -22,7 +22,8 @@ pub fn open(
     for (namespace, members) in config.namespaces.iter().zip(found) {
         let started = Instant::now();
         let open = || {
-            let members = members.map_or_else(|| Members::format(namespace, Overwrite::Nothing), Ok)?;
+            let members =
+                members.map_or_else(|| Members::format(namespace, Overwrite::Nothing), Ok)?;
             Ok::<_, OpenError>((members.id(), Store::open(namespace, members, recovery)?))
         };
         let (id, (store, keeper)) = open().with_context(|| label(namespace))?;

@@ -62,7 +62,9 @@ impl WorkDirectory {
         let handle =
             opened.with_context(|| format!("cannot use {} (`work-directory`)", path.display()))?;
         match handle.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("{} is in use by a running node", path.display()),
+            Err(TryLockError::WouldBlock) => {
+                bail!("{} is in use by a running node", path.display())
+            }
             locked => locked?,
         }
         Ok(Self { path: path.to_owned(), handle, identity: Identity::read(path)? })

@@ -52,7 +52,8 @@ impl WorkerThread {
         let (connections, incoming) = mpsc::unbounded_channel();
         let (report_start, started) = oneshot::channel();
         let (report_finish, finished_requests) = oneshot::channel();
-        let (engine, service, timers) = (Arc::clone(engine), Arc::clone(service), Handle::current());
+        let (engine, service, timers) =
+            (Arc::clone(engine), Arc::clone(service), Handle::current());
         let handle = thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let reactor = match if on_ring { Reactor::ring(timers) } else { Reactor::portable() } {
                 Ok(reactor) => reactor,
@@ -133,7 +134,8 @@ async fn serve_connections(
             },
         };
         let key = open.borrow_mut().insert(Rc::clone(&stream));
-        let (io, service, worker, open) = (io.clone(), service.clone(), worker.clone(), open.clone());
+        let (io, service, worker, open) =
+            (io.clone(), service.clone(), worker.clone(), open.clone());
         tasks.spawn_local(async move {
             let conversation = async {
                 let local_address = stream.local_addr()?;
