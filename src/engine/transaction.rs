@@ -14,40 +14,51 @@ pub struct Transaction<'a> {
     store: &'a Store,
     disk: &'a Disk,
     /// Sorted by digest.
-    keys: SmallVec<[(Digest, Found); 1]>,
+    keys: SmallVec<[Key; 1]>,
     commit: Commit,
+}
+
+struct Key {
+    digest: Digest,
+    found: Found,
+    was_put: bool,
 }
 
 impl<'a> Transaction<'a> {
     /// `digests` must be sorted and locked.
     pub(super) fn begin(store: &'a Store, disk: &'a Disk, digests: &[Digest]) -> Self {
-        let find = |digest: &Digest| (*digest, store.find(digest, View::Latest));
-        let keys: SmallVec<_> = digests.iter().map(find).collect();
-        let after = keys.iter().filter_map(|(_, found): &(_, Found)| found.ticket()).cloned();
+        let keys: SmallVec<[_; 1]> = digests
+            .iter()
+            .map(|&digest| Key { digest, found: store.find(&digest, View::Latest), was_put: false })
+            .collect();
+        let after = keys.iter().filter_map(|key| key.found.ticket()).cloned();
         let commit = Commit { after: after.collect(), ..Commit::default() };
         Self { store, disk, keys, commit }
     }
 
     /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, digest: &Digest) -> Result<Option<Loaded>, Error> {
-        self.store.load(self.disk, digest, self.found(digest)).await
+        self.store.load(self.disk, digest, &self.keys[self.position(digest)].found).await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
     pub async fn summary(&self, digest: &Digest) -> Result<Option<Summary<'a>>, Error> {
-        self.store.summarize(self.disk, digest, self.found(digest)).await
+        self.store.summarize(self.disk, digest, &self.keys[self.position(digest)].found).await
     }
 
     /// Stores a record under its digest, on commit.
     pub fn put(&mut self, record: OwnedRecord) {
-        let old_bytes = self.found(&record.record().header.digest).bytes();
-        self.commit.grows |= record.bytes().len() > old_bytes;
+        let position = self.position(&record.record().header.digest);
+        let key = &mut self.keys[position];
+        key.was_put = true;
+        self.commit.grows |= record.bytes().len() > key.found.bytes();
         self.commit.records.push(record);
     }
 
     /// Deletes the record under a key, on commit.
     pub fn delete(&mut self, digest: Digest) {
-        if !self.found(&digest).is_absent() || !self.commit.records.is_empty() {
+        let key = &self.keys[self.position(&digest)];
+        if key.was_put || !key.found.is_absent() {
             self.commit.records.push(RecordWriter::tombstone(digest, self.store.now_ms()));
         }
     }
@@ -56,8 +67,8 @@ impl<'a> Transaction<'a> {
         self.commit
     }
 
-    fn found(&self, digest: &Digest) -> &Found {
-        let position = self.keys.binary_search_by_key(digest, |(digest, _)| *digest);
-        &self.keys[position.expect("a transaction uses only the keys that it locked")].1
+    fn position(&self, digest: &Digest) -> usize {
+        let position = self.keys.binary_search_by_key(digest, |key| key.digest);
+        position.expect("a transaction uses only the keys that it locked")
     }
 }

@@ -83,8 +83,8 @@ impl Machine {
         let worker = |number| Rc::new(Worker { number, disk: Rc::new(Disk::simulated()) });
         let workers: Vec<_> = (0..WORKERS).map(worker).collect();
         let mut background = vec![spawn_local(async { keeper.run(&Disk::simulated()).await })];
-        for worker in workers.iter().cloned() {
-            let engine = Arc::clone(&engine);
+        for worker in &workers {
+            let (engine, worker) = (Arc::clone(&engine), Rc::clone(worker));
             background.push(spawn_local(async move { engine.flush_on(&worker).await }));
         }
         Ok(Node { engine, workers, background })

@@ -79,7 +79,10 @@ impl Model {
     pub fn run(&mut self, keys: &[usize], writes: &[(usize, Option<Value>)]) -> usize {
         let number = self.transactions.len();
         for &(key, value) in writes {
-            self.histories[key].push(Version { value, writer: Some(number) });
+            // Deleting what is not there changes nothing that a later transaction could build on.
+            if value.or(self.histories[key][self.latest(key)].value).is_some() {
+                self.histories[key].push(Version { value, writer: Some(number) });
+            }
         }
         let versions = keys.iter().map(|key| (*key, self.latest(*key))).collect();
         self.transactions.push(Transaction { versions, was_refused: false });
