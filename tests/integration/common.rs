@@ -99,7 +99,9 @@ impl Process {
         let mut child = KillOnDrop(command.stderr(Stdio::piped()).spawn().unwrap());
         let log = BufReader::new(child.0.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || log.lines().map_while(Result::ok).try_for_each(|l| sender.send(l)));
+        std::thread::spawn(move || {
+            log.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
         let mut start_log = String::new();
         while let Ok(line) = lines.recv_timeout(PATIENCE) {
             start_log += &format!("{line}\n");

@@ -1,3 +1,8 @@
 //! Tests that run the `drumlin` binary.
 
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
+
 mod check_config;
+#[expect(dead_code, reason = "the protocol's tests use only part of it")]
+mod common;
+mod protocol;

@@ -7,10 +7,12 @@ mod geojson;
 mod msgpack;
 
 use super::wire::{ResultCode, particle};
+use crate::record::MAX_RECORD_BYTES;
 
 /// Checks that `data` is a value of type `kind`. The codes are Aerospike's.
 pub fn check(kind: u8, data: &[u8]) -> Result<(), ResultCode> {
     let (valid, code) = match kind {
+        _ if data.len() > MAX_RECORD_BYTES => (false, ResultCode::TOO_BIG),
         _ if is_byte_string(kind) => return Ok(()),
         particle::NULL | particle::VECTOR => return Ok(()),
         particle::INTEGER | particle::FLOAT => (data.len() == 8, ResultCode::PARAMETER),

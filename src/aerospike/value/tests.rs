@@ -20,6 +20,11 @@ fn fixed_size_values_have_their_size() {
 }
 
 #[test]
+fn a_value_that_no_record_can_hold_is_not_parsed() {
+    assert_eq!(check(particle::MAP, &vec![0; MAX_RECORD_BYTES + 1]), Err(ResultCode::TOO_BIG));
+}
+
+#[test]
 fn a_hyperloglog_has_the_registers_that_its_header_promises() {
     let sketch =
         |index, minhash, bytes: usize| [vec![0, index, minhash], vec![0; 8 + bytes]].concat();
