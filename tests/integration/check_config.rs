@@ -1,13 +1,14 @@
 //! `drumlin check-config`, as an operator runs it.
 
 use std::fs;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use tempfile::TempDir;
 
+use crate::common::drumlin;
+
 fn check_config(folder: &TempDir, file: &str) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_drumlin"));
-    command.current_dir(folder).args(["check-config", file]).output().expect("drumlin runs")
+    drumlin().current_dir(folder).args(["check-config", file]).output().unwrap()
 }
 
 #[test]
