@@ -71,7 +71,6 @@ async fn serve(config: Arc<Config>, accept_loss: bool) -> anyhow::Result<()> {
     };
 
     let (stores, keepers): (Vec<_>, Vec<_>) = stores.into_iter().unzip();
-    let keepers = keepers.into_iter().map(spawn_keeper).collect::<Result<Vec<_>, _>>()?;
     let namespaces = stores.into_iter().map(|store| Namespace::new(store, threads)).collect();
     let engine = Arc::new(Engine::new(namespaces, threads));
     let listener = Listener::new(listener::listen(aerospike)?, config.service.proto_fd_max);
@@ -82,6 +81,7 @@ async fn serve(config: Arc<Config>, accept_loss: bool) -> anyhow::Result<()> {
     };
     let service = Arc::new(Service::new(Arc::clone(&engine), node));
     let workers = Workers::start(&engine, &service, config.service.io).await?;
+    let keepers = keepers.into_iter().map(spawn_keeper).collect::<Result<Vec<_>, _>>()?;
     health.set_serving(true);
     info!(
         node = directory.node_name(), aerospike = %aerospike_address, admin = %admin_address,

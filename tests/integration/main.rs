@@ -4,6 +4,9 @@
 
 mod bench;
 mod check_config;
-#[expect(dead_code, reason = "the protocol's tests use only part of it")]
 mod common;
+mod connection;
+mod crashes;
+mod devices;
+mod lifecycle;
 mod protocol;

@@ -8,9 +8,9 @@ use drumlin::aerospike::wire::{Flags, Op, ResultCode, field, op, particle};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
-use super::connection::{Command, Connection, add_one, blob, framed, read};
 use super::on_both_paths;
 use crate::common::Server;
+use crate::connection::{Command, Connection, add_one, blob, framed, read};
 
 /// Runs `misbehave` while another client keeps a connection and a record.
 fn beside_a_bystander(misbehave: impl Fn(&Server)) {

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use drumlin::aerospike::wire::{EPOCH_SECONDS, Flags, Op, ResultCode, field, op, ttl};
 
-use super::connection::{Command, Connection, ONE, add_one, blob, read};
 use super::on_both_paths;
 use crate::common::PATIENCE;
+use crate::connection::{Command, Connection, ONE, add_one, blob, read};
 
 /// Repeats `attempt` until the passing of time makes it true.
 fn eventually(mut attempt: impl FnMut() -> bool) {

@@ -5,8 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use drumlin::aerospike::wire::{Flags, ResultCode, field};
 
-use super::connection::{Command, Connection};
 use crate::common::{IO_PATHS, Node, Server};
+use crate::connection::{Command, Connection};
 
 const VALUE: &[u8] = b"a value that is about to rot";
 

@@ -2,9 +2,9 @@
 
 use drumlin::aerospike::wire::ResultCode;
 
-use super::connection::{Command, Connection, add_one};
 use super::on_both_paths;
 use crate::common::Server;
+use crate::connection::{Command, Connection, add_one};
 
 const WRITERS: usize = 128;
 const ROUNDS: usize = 20;

@@ -2,9 +2,9 @@
 
 use drumlin::aerospike::wire::{self, Flags, ResultCode};
 
-use super::connection::{Command, Connection};
 use super::on_both_paths;
 use crate::common::Server;
+use crate::connection::{Command, Connection};
 
 #[test]
 fn the_handshake_gives_what_each_client_asks_in_its_order() {

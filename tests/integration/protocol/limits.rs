@@ -3,9 +3,9 @@
 use drumlin::aerospike::wire::{Flags, ResultCode, op};
 use drumlin::record::MAX_RECORD_BYTES;
 
-use super::connection::{Command, Connection, blob, read};
 use super::on_both_paths;
 use crate::common::{IO_PATHS, Server};
+use crate::connection::{Command, Connection, blob, read};
 
 #[test]
 fn a_record_can_be_8_mib() {

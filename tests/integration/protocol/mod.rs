@@ -2,7 +2,6 @@
 
 mod bad_input;
 mod commands;
-mod connection;
 mod damage;
 mod hot_keys;
 mod info;

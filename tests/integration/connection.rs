@@ -1,8 +1,8 @@
 //! A client that sends exactly what it is told to, for what the official ones will not.
 
 use std::collections::HashMap;
-use std::io::{ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 
 use drumlin::aerospike::wire::frame::{self, Kind};
 use drumlin::aerospike::wire::{
@@ -110,11 +110,22 @@ pub struct Reply {
     pub values: Vec<Vec<u8>>,
 }
 
+impl Reply {
+    fn parse(body: &[u8]) -> Self {
+        let message = Message::parse(body).unwrap();
+        Self { header: message.header, values: message.ops().map(|op| op.data.into()).collect() }
+    }
+}
+
 pub struct Connection(TcpStream);
 
 impl Connection {
     pub fn open(server: &Server) -> Self {
-        let stream = TcpStream::connect(server.address()).unwrap();
+        Self::to(server.address())
+    }
+
+    pub fn to(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -127,19 +138,26 @@ impl Connection {
 
     /// The body of the next frame, which must be of this kind.
     pub fn receive(&mut self, kind: Kind) -> Vec<u8> {
+        self.try_receive(kind).unwrap()
+    }
+
+    fn try_receive(&mut self, kind: Kind) -> io::Result<Vec<u8>> {
         let mut header = [0; frame::HEADER_BYTES];
-        self.0.read_exact(&mut header).unwrap();
+        self.0.read_exact(&mut header)?;
         let header = frame::Header::parse(&header).unwrap().unwrap();
         assert_eq!(header.kind, kind);
         let mut body = vec![0; header.body_bytes];
-        self.0.read_exact(&mut body).unwrap();
-        body
+        self.0.read_exact(&mut body).map(|()| body)
     }
 
     pub fn reply(&mut self) -> Reply {
-        let body = self.receive(Kind::Message);
-        let message = Message::parse(&body).unwrap();
-        Reply { header: message.header, values: message.ops().map(|op| op.data.into()).collect() }
+        Reply::parse(&self.receive(Kind::Message))
+    }
+
+    /// Runs a command on a server that may die meanwhile.
+    pub fn try_run(&mut self, command: &Command) -> io::Result<Reply> {
+        self.0.write_all(&command.encode())?;
+        Ok(Reply::parse(&self.try_receive(Kind::Message)?))
     }
 
     pub fn result_of_bytes(&mut self, request: &[u8]) -> ResultCode {
