@@ -10,8 +10,8 @@ use rustix::fs::{AtFlags, FallocateFlags, OFlags, SeekFrom, StatxFlags};
 use rustix::io::Errno;
 use tracing::warn;
 
-use super::PAGE_BYTES;
 use super::simulated::Drive;
+use super::{PAGE_BYTES, make_folder};
 
 /// A killed process keeps its devices until the kernel has finished its last writes.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
@@ -48,16 +48,12 @@ impl Device {
         }
     }
 
-    /// Opens a file, first making an empty one and its folders if there is none.
+    /// Makes an empty file, and its folders if need be, and opens it.
     pub fn create(path: &Path) -> io::Result<Self> {
         let absolute = std::path::absolute(path)?;
-        let folder = absolute.parent().ok_or(ErrorKind::IsADirectory)?;
-        let first_existing = folder.ancestors().position(Path::exists).unwrap_or(0);
-        std::fs::create_dir_all(folder)?;
-        OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-        for changed in folder.ancestors().take(first_existing + 1) {
-            File::open(changed)?.sync_all()?;
-        }
+        let folder = make_folder(absolute.parent().ok_or(ErrorKind::IsADirectory)?)?;
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+        folder.sync_all()?;
         Self::open(path)
     }
 

@@ -5,9 +5,11 @@
 //! [`simulated`] drives lose unflushed writes as a seed dictates.
 
 mod buffer;
+mod cache_file;
 mod clock;
 mod device;
 mod disk;
+mod folder;
 mod portable;
 mod reactor;
 mod ring;
@@ -16,9 +18,11 @@ mod socket;
 mod transfer;
 
 pub use buffer::Buffer;
+pub use cache_file::{CacheFile, Replacement};
 pub use clock::Clock;
 pub use device::Device;
 pub use disk::Disk;
+pub use folder::make_folder;
 pub use reactor::{Io, Reactor};
 pub use socket::Socket;
 

@@ -11,6 +11,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config;
+use crate::io::make_folder;
 use crate::storage::StoreId;
 
 const FILE_NAME: &str = "node.toml";
@@ -58,9 +59,8 @@ pub struct WorkDirectory {
 
 impl WorkDirectory {
     pub fn claim(path: &Path) -> anyhow::Result<Self> {
-        let opened = fs::create_dir_all(path).and_then(|()| File::open(path));
-        let handle =
-            opened.with_context(|| format!("cannot use {} (`work-directory`)", path.display()))?;
+        let handle = make_folder(path)
+            .with_context(|| format!("cannot use {} (`work-directory`)", path.display()))?;
         match handle.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 bail!("{} is in use by a running node", path.display())

@@ -135,11 +135,23 @@ impl Aio {
     fn reap(&self, events: &mut [Event]) -> usize {
         let no_wait = libc::timespec::default();
         let (room, into) = (events.len(), events.as_mut_ptr());
-        // SAFETY: the call writes at most `room` events into the slice.
-        let result = unsafe {
-            syscall(libc::SYS_io_getevents, self.context, 0usize, room, into, &raw const no_wait)
+        let count = loop {
+            // SAFETY: the call writes at most `room` events into the slice.
+            let result = unsafe {
+                syscall(
+                    libc::SYS_io_getevents,
+                    self.context,
+                    0usize,
+                    room,
+                    into,
+                    &raw const no_wait,
+                )
+            };
+            match check(result) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                count => break count.expect("the context and the arguments are valid"),
+            }
         };
-        let count = check(result).expect("a call that does not wait cannot be interrupted");
         for event in &events[..count] {
             self.transfers.complete(event.data as usize, event.result);
         }

@@ -28,6 +28,9 @@ const COMPLETION_ENTRIES: u32 = 4096;
 /// How often tasks that keep waking each other are polled before the ring gets its turn.
 const POLLS_PER_TURN: usize = 8;
 
+/// So few that they are not worth a system call of their own.
+const FEW_SENDS: usize = 4;
+
 const OPCODES: [u8; 8] = [
     opcode::Read::CODE,
     opcode::Write::CODE,
@@ -67,6 +70,8 @@ pub struct Ring {
     uring: RefCell<IoUring>,
     /// Entries for the next batch, in the order they were asked for.
     queued: RefCell<Vec<squeue::Entry>>,
+    /// Those for devices, which go first.
+    queued_transfers: RefCell<Vec<squeue::Entry>>,
     transfers: Transfers,
     connections: RefCell<Slab<socket::Connection>>,
     inboxes: RefCell<Inboxes>,
@@ -102,6 +107,7 @@ impl Ring {
         Ok(Self {
             uring: RefCell::new(uring),
             queued: RefCell::new(vec![doorbell.listen()]),
+            queued_transfers: RefCell::default(),
             transfers: Transfers::default(),
             connections: RefCell::default(),
             inboxes,
@@ -144,7 +150,8 @@ impl Ring {
             (Direction::Read, false) => opcode::Read::new(fd, address, length).offset(at).build(),
             (Direction::Write, false) => opcode::Write::new(fd, address, length).offset(at).build(),
         };
-        self.queue(entry.user_data(Operation::Transfer.tag(request.token)));
+        let entry = entry.user_data(Operation::Transfer.tag(request.token));
+        self.queued_transfers.borrow_mut().push(entry);
         completion
     }
 
@@ -154,8 +161,18 @@ impl Ring {
     }
 
     fn submit(&self, wait: bool) {
+        let (mut first, mut rest) = (self.queued_transfers.borrow_mut(), self.queued.borrow_mut());
+        // The kernel holds device requests back until the end of a call. Sends take microseconds
+        // each, during which the device could be working.
+        if !first.is_empty() && rest.len() > FEW_SENDS {
+            self.enter(&mut first, false);
+        }
+        rest.splice(..0, first.drain(..));
+        self.enter(&mut rest, wait);
+    }
+
+    fn enter(&self, queued: &mut Vec<squeue::Entry>, wait: bool) {
         let mut uring = self.uring.borrow_mut();
-        let mut queued = self.queued.borrow_mut();
         let mut submissions = uring.submission();
         let count = queued.len().min(submissions.capacity() - submissions.len());
         // SAFETY: by the rule of `queue`, every address and descriptor outlives its operation.
