@@ -54,6 +54,6 @@ impl Service {
     }
 
     fn namespace(&self, name: &[u8]) -> Option<(&Namespace, &CommandStatistics)> {
-        self.namespaces().find(|(namespace, _)| namespace.config().name.as_bytes() == name)
+        self.namespaces().find(|(namespace, _)| namespace.name().as_bytes() == name)
     }
 }

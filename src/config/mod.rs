@@ -103,6 +103,38 @@ pub struct Namespace {
     pub max_record_size: usize,
     /// Writes that add data are refused once live records fill this share of the storage.
     pub stop_writes_used_pct: u8,
+    /// Blocks less full than this are cleaned even when there is no shortage of free ones.
+    pub defrag_lwm_pct: u8,
+    /// The bytes a second that such cleaning may read; `None` is no limit.
+    pub defrag_rate: Option<u64>,
+    /// The most memory for its index; `None` shares the machine's with other namespaces.
+    pub memory_limit: Option<u64>,
+    /// The memory for records that are read often.
+    pub cache_size: u64,
+    /// Which records are deleted to make room; `None` refuses writes instead.
+    pub eviction: Option<Eviction>,
+    /// A longer time between two runs is taken for a wrong clock.
+    pub max_restart_gap: Duration,
+}
+
+/// Which records are deleted to make room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eviction {
+    /// Whether records that never expire are spared.
+    pub only_volatile: bool,
+    /// Which of the rest go first.
+    pub order: EvictionOrder,
+}
+
+/// Which records are evicted first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictionOrder {
+    /// Those nearest to expiry.
+    Ttl,
+    /// Those not used lately.
+    Lru,
+    /// Any.
+    Random,
 }
 
 /// Where a namespace's records live.
@@ -192,6 +224,12 @@ impl Namespace {
             transaction_pending_limit: Some(20),
             max_record_size: crate::record::MAX_RECORD_BYTES,
             stop_writes_used_pct: 90,
+            defrag_lwm_pct: 50,
+            defrag_rate: Some(64 << 20),
+            memory_limit: None,
+            cache_size: 64 << 20,
+            eviction: None,
+            max_restart_gap: Duration::from_secs(24 * 60 * 60),
         }
     }
 }

@@ -10,8 +10,8 @@ use super::error::{Mistake, Result};
 use super::units::{show_seconds, show_size};
 use super::value::Value;
 use super::{
-    Durability, IoMode, LogFormat, MAX_DEVICES, MAX_NAMESPACE_BYTES, MIN_DEVICE_BYTES, Namespace,
-    Network, Service, Storage,
+    Durability, Eviction, EvictionOrder, IoMode, LogFormat, MAX_DEVICES, MAX_NAMESPACE_BYTES,
+    MIN_DEVICE_BYTES, Namespace, Network, Service, Storage,
 };
 use crate::record::MAX_RECORD_BYTES;
 
@@ -36,6 +36,14 @@ const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", 
 const DURABILITIES: &[(&str, Durability)] = &[
     ("sync", Durability::Sync),
     ("buffered", Durability::Buffered { flush_max: Duration::from_millis(100) }),
+];
+const EVICTIONS: &[(&str, Option<Eviction>)] = &[
+    ("noeviction", None),
+    ("volatile-ttl", Some(Eviction { only_volatile: true, order: EvictionOrder::Ttl })),
+    ("volatile-lru", Some(Eviction { only_volatile: true, order: EvictionOrder::Lru })),
+    ("volatile-random", Some(Eviction { only_volatile: true, order: EvictionOrder::Random })),
+    ("allkeys-lru", Some(Eviction { only_volatile: false, order: EvictionOrder::Lru })),
+    ("allkeys-random", Some(Eviction { only_volatile: false, order: EvictionOrder::Random })),
 ];
 
 /// Ten years of 365.25 days, so that `"10y"` is allowed.
@@ -185,6 +193,50 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
         },
         show: |namespace| number(namespace.stop_writes_used_pct),
     },
+    Setting {
+        key: "defrag-lwm-pct",
+        read: |namespace, value| {
+            value.integer(0..=99).map(|percent| namespace.defrag_lwm_pct = percent)
+        },
+        show: |namespace| number(namespace.defrag_lwm_pct),
+    },
+    Setting {
+        key: "defrag-rate",
+        read: |namespace, value| {
+            read_size_or("unlimited", value).map(|rate| namespace.defrag_rate = rate)
+        },
+        show: |namespace| size_or("unlimited", namespace.defrag_rate),
+    },
+    Setting {
+        key: "memory-limit",
+        read: |namespace, value| {
+            read_size_or("auto", value).map(|limit| namespace.memory_limit = limit)
+        },
+        show: |namespace| size_or("auto", namespace.memory_limit),
+    },
+    Setting {
+        key: "cache-size",
+        read: |namespace, value| {
+            value.size(0..=MAX_NAMESPACE_BYTES).map(|size| namespace.cache_size = size)
+        },
+        show: |namespace| text(show_size(namespace.cache_size)),
+    },
+    Setting {
+        key: "eviction",
+        read: |namespace, value| value.choice(EVICTIONS).map(|policy| namespace.eviction = policy),
+        show: |namespace| word(EVICTIONS, namespace.eviction),
+    },
+    Setting {
+        key: "max-restart-gap",
+        read: |namespace, value| {
+            namespace.max_restart_gap = value.duration()?;
+            if namespace.max_restart_gap.as_secs() < 60 {
+                return Err(value.invalid("the shortest is a minute"));
+            }
+            Ok(())
+        },
+        show: |namespace| text(show_seconds(namespace.max_restart_gap.as_secs())),
+    },
 ];
 
 fn read_paths(list: Value<'_>) -> Result<Vec<PathBuf>> {
@@ -208,6 +260,17 @@ fn read_ttl(value: Value<'_>) -> Result<Option<Duration>> {
         return Err(value.invalid("must be a whole number of seconds"));
     }
     Ok((!ttl.is_zero()).then_some(ttl))
+}
+
+fn read_size_or(word: &str, value: Value<'_>) -> Result<Option<u64>> {
+    if value.is_word(word) {
+        return Ok(None);
+    }
+    value.size(1 << 20..=MAX_NAMESPACE_BYTES).map(Some).map_err(or_word(word))
+}
+
+fn size_or(word: &str, size: Option<u64>) -> Option<toml::Value> {
+    size.map_or(text(word), |size| text(show_size(size)))
 }
 
 /// Mentions the word that a setting accepts in place of a number.

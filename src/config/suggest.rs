@@ -5,7 +5,7 @@ use super::settings;
 use super::value::Value;
 
 /// Keys of features that this version lacks. Ignoring them would mislead.
-const UNSUPPORTED: &[&str] = &["cluster", "redis", "redis-mode", "defrag-lwm-pct"];
+const UNSUPPORTED: &[&str] = &["cluster", "redis", "redis-mode"];
 
 /// Aerospike's names for things that have another name here.
 const ALIASES: &[(&str, &str)] = &[

@@ -65,6 +65,12 @@ fn every_setting_is_read_and_prints_back() {
         transaction-pending-limit = 0
         max-record-size = '1 mib'
         stop-writes-used-pct = 80
+        defrag-lwm-pct = 60
+        defrag-rate = 'Unlimited'
+        memory-limit = '2 GiB'
+        cache-size = 0
+        eviction = 'allkeys-lru'
+        max-restart-gap = '1w'
         [namespace.a]
         files = 'a.dat'
         filesize = 67108864";
@@ -92,6 +98,12 @@ fn every_setting_is_read_and_prints_back() {
                 transaction_pending_limit: None,
                 max_record_size: 1 << 20,
                 stop_writes_used_pct: 80,
+                defrag_lwm_pct: 60,
+                defrag_rate: None,
+                memory_limit: Some(2 << 30),
+                cache_size: 0,
+                eviction: Some(Eviction { only_volatile: false, order: EvictionOrder::Lru }),
+                max_restart_gap: Duration::from_secs(7 * 86_400),
             },
             Namespace::new("a", Storage::Files { paths: vec![at("a.dat")], size: 64 << 20 }),
         ],
@@ -129,7 +141,7 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
         ("threads = 1", "`threads` belongs under [service]"),
         ("colour = 1", "expected one of devices, files,"),
         ("redis = '127.0.0.1:6379'", "`redis` is not supported by this version"),
-        ("defrag-lwm-pct = 50", "not supported by this version"),
+        ("redis-mode = 'proxy'", "not supported by this version"),
         ("[cluster]", "`cluster` is not supported by this version"),
         ("[netwrok]", "did you mean `network`?"),
         ("default-ttl = '30M'", "write \"30min\" or \"30months\""),

@@ -1,5 +1,6 @@
 //! The queue of transactions on each key.
 
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -21,8 +22,14 @@ pub enum WhenHot {
     Wait,
 }
 
-type Queue = Arc<tokio::sync::Mutex<()>>;
 type Shard = Mutex<HashMap<Digest, Queue>>;
+
+#[derive(Default)]
+struct Queue {
+    turn: Arc<tokio::sync::Mutex<()>>,
+    members: u32,
+    writers: u32,
+}
 
 /// Holds only the keys that some transaction is using.
 pub struct Locks {
@@ -34,7 +41,8 @@ pub struct Locks {
 pub struct Place<'a> {
     shard: &'a Shard,
     digest: Digest,
-    queue: Option<Queue>,
+    turn: Arc<tokio::sync::Mutex<()>>,
+    is_writer: bool,
 }
 
 impl Locks {
@@ -43,30 +51,46 @@ impl Locks {
         Self { shards, hasher: RandomState::default() }
     }
 
-    /// Joins a key's queue, unless `limit` are already waiting there behind the first.
+    /// Joins a key's queue, unless `limit` writers are already waiting there behind the first.
     pub fn join(&self, digest: Digest, limit: Option<u32>) -> Option<Place<'_>> {
+        self.enter(digest, true, limit.unwrap_or(u32::MAX))
+    }
+
+    /// Joins a key's queue without counting toward any limit.
+    pub fn join_to_read(&self, digest: Digest) -> Place<'_> {
+        self.enter(digest, false, u32::MAX).expect("there is no limit")
+    }
+
+    fn enter(&self, digest: Digest, is_writer: bool, limit: u32) -> Option<Place<'_>> {
         let shard = &*self.shards[self.hasher.hash_one(digest) as usize % self.shards.len()];
         let mut queues = shard.lock();
         let queue = queues.entry(digest).or_default();
-        // The map holds one reference and each place another, changed only under the shard's lock.
-        let unanswered = Arc::strong_count(queue) - 1;
-        let has_room = limit.is_none_or(|limit| unanswered <= limit as usize);
-        has_room.then(|| Place { shard, digest, queue: Some(Arc::clone(queue)) })
+        if queue.writers > limit {
+            return None;
+        }
+        queue.members += 1;
+        queue.writers += u32::from(is_writer);
+        Some(Place { shard, digest, turn: Arc::clone(&queue.turn), is_writer })
     }
 }
 
 impl Place<'_> {
     /// Waits until those ahead have made their changes, though not for those to be flushed.
     pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.queue.as_ref().expect("it is taken only on drop").lock().await
+        self.turn.lock().await
     }
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut queues = self.shard.lock();
-        if self.queue.take().is_some_and(|queue| Arc::strong_count(&queue) == 2) {
-            queues.remove(&self.digest);
+        let Entry::Occupied(mut queue) = queues.entry(self.digest) else {
+            unreachable!("a queue lasts as long as its members")
+        };
+        queue.get_mut().members -= 1;
+        queue.get_mut().writers -= u32::from(self.is_writer);
+        if queue.get().members == 0 {
+            queue.remove();
         }
     }
 }

@@ -37,7 +37,7 @@ impl Engine {
 
     /// The namespace with this name.
     pub fn namespace(&self, name: &[u8]) -> Option<&Namespace> {
-        self.namespaces().find(|namespace| namespace.config().name.as_bytes() == name)
+        self.namespaces().find(|namespace| namespace.name().as_bytes() == name)
     }
 
     /// Every namespace, in the order of the configuration.

@@ -9,10 +9,11 @@ use super::locks::{Locks, WhenHot};
 use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
 use crate::config::{self, Durability};
 use crate::record::Digest;
-use crate::storage::{self, Store, View};
+use crate::storage::{self, Found, Store, View};
 
 /// A key space with its own storage and limits.
 pub struct Namespace {
+    name: String,
     store: Arc<Store>,
     locks: Locks,
     key_busy: Counter,
@@ -37,11 +38,17 @@ impl Deref for Statistics {
 impl Namespace {
     /// A namespace over an open store, for `workers` threads.
     pub fn new(store: Arc<Store>, workers: usize) -> Self {
-        Self { store, locks: Locks::new(workers), key_busy: Counter::new(workers) }
+        let name = store.config().name.clone();
+        Self { name, store, locks: Locks::new(workers), key_busy: Counter::new(workers) }
     }
 
-    /// Its settings.
-    pub fn config(&self) -> &config::Namespace {
+    /// The name that clients use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The settings in force. Not to be held for long.
+    pub fn config(&self) -> impl Deref<Target = Arc<config::Namespace>> + use<> {
         self.store.config()
     }
 
@@ -60,9 +67,9 @@ impl Namespace {
         self.store.sets()
     }
 
-    /// The record under a key, unless there is none or it has expired. Never waits for a writer.
+    /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, worker: &Worker, digest: &Digest) -> Result<Option<Loaded>, Error> {
-        self.store.load(&worker.disk, digest, &self.store.find(digest, self.view())).await
+        self.look(digest, async |found| self.store.load(&worker.disk, digest, found).await).await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
@@ -71,7 +78,30 @@ impl Namespace {
         worker: &Worker,
         digest: &Digest,
     ) -> Result<Option<Summary<'_>>, Error> {
-        self.store.summarize(&worker.disk, digest, &self.store.find(digest, self.view())).await
+        let disk = &worker.disk;
+        self.look(digest, async |found| self.store.summarize(disk, digest, found).await).await
+    }
+
+    /// A record that is found never waits for a writer. But one that seems to have expired may be
+    /// getting a longer life from a writer that saw it in time, so a miss takes its turn.
+    async fn look<T>(
+        &self,
+        digest: &Digest,
+        load: impl AsyncFn(&Found) -> Result<Option<T>, Error>,
+    ) -> Result<Option<T>, Error> {
+        let loaded = load(&self.store.find(digest, self.view())).await?;
+        if loaded.is_some() || !self.store.has_expiring_records() {
+            return Ok(loaded);
+        }
+        let place = self.locks.join_to_read(*digest);
+        let _turn = place.turn().await;
+        if let (View::Durable, Some(ticket)) =
+            (self.view(), self.store.find(digest, View::Latest).ticket())
+        {
+            // Whatever becomes of the flush, the durable view is right afterwards.
+            let _ = ticket.outcome().await;
+        }
+        Box::pin(load(&self.store.find(digest, self.view()))).await
     }
 
     /// Locks `digests`, runs `body`, and commits its writes atomically if it succeeds.

@@ -21,6 +21,7 @@ mod supply;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use arc_swap::{ArcSwap, Guard};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -48,7 +49,7 @@ const _: () = assert!(config::MAX_NAMESPACE_BYTES <= index::ADDRESSABLE_BYTES);
 
 /// One namespace's records on this node.
 pub struct Store {
-    config: config::Namespace,
+    config: ArcSwap<config::Namespace>,
     clock: Clock,
     blocks: Blocks,
     partitions: Box<[Mutex<Partition>]>,
@@ -108,7 +109,7 @@ impl Store {
         // A block being filled and a spare for each stream come to 2% of the store.
         let streams = (blocks / 100).clamp(1, recovery.threads);
         let store = Arc::new(Self {
-            config: config.clone(),
+            config: ArcSwap::from_pointee(config.clone()),
             clock: recovered.clock,
             blocks: recovered.blocks,
             partitions: recovered.partitions,
@@ -124,9 +125,19 @@ impl Store {
         Ok((store, keeper))
     }
 
-    /// The settings it was opened with.
-    pub fn config(&self) -> &config::Namespace {
-        &self.config
+    /// The settings in force. Not to be held for long.
+    pub fn config(&self) -> Guard<Arc<config::Namespace>> {
+        self.config.load()
+    }
+
+    /// Puts new thresholds and limits in force.
+    pub fn reconfigure(&self, config: config::Namespace) {
+        self.config.store(Arc::new(config));
+    }
+
+    /// Whether any record has had an expiry time.
+    pub fn has_expiring_records(&self) -> bool {
+        true
     }
 
     /// The time by which records expire, in Unix milliseconds.
@@ -157,7 +168,7 @@ impl Store {
     }
 
     fn is_over_limit(&self) -> bool {
-        let limit = self.blocks.total_bytes() / 100 * u64::from(self.config.stop_writes_used_pct);
+        let limit = self.blocks.total_bytes() / 100 * u64::from(self.config().stop_writes_used_pct);
         self.sets.used_bytes() >= limit
     }
 
@@ -168,7 +179,7 @@ impl Store {
     /// Stops all writes. After a failed flush, only recovery can tell what the device holds.
     fn fail(&self, device: &crate::io::Device, error: &std::io::Error) {
         tracing::error!(
-            namespace = self.config.name, device = ?device.path(), %error,
+            namespace = self.config().name, device = ?device.path(), %error,
             "a write failed; the namespace is read-only until the node restarts"
         );
         self.failed.store(true, Relaxed);

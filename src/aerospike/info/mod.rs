@@ -73,8 +73,8 @@ fn answer_command(service: &Service, local_address: SocketAddr, command: &str) -
     let (name, argument) = command.split_once([':', '/']).unwrap_or((command, ""));
     let node = &service.node;
     let each_namespace = |describe: &dyn Fn(&str) -> String| {
-        let names = service.namespaces().map(|(namespace, _)| &namespace.config().name);
-        names.map(|name| describe(name)).collect::<Vec<_>>().join(";")
+        let names = service.namespaces().map(|(namespace, _)| namespace.name());
+        names.map(describe).collect::<Vec<_>>().join(";")
     };
     Some(match name {
         "node" => node.name.clone(),

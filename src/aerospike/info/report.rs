@@ -88,7 +88,7 @@ pub fn sets(service: &Service, path: &str) -> String {
 fn every_set(namespace: &Namespace) -> String {
     let describe = |set: &SetStatistics| {
         let name = escape(&set.name, SEPARATORS);
-        format!("ns={}:set={name}:{}", namespace.config().name, set_figures(set))
+        format!("ns={}:set={name}:{}", namespace.name(), set_figures(set))
     };
     namespace.sets().iter().filter(|set| !set.name.is_empty()).map(describe).collect()
 }

@@ -88,6 +88,10 @@ impl Entry {
         Self(bytes)
     }
 
+    pub fn first_byte(&self) -> u8 {
+        self.0[0]
+    }
+
     pub fn key(&self) -> Key {
         Key::new(&std::array::from_fn(|i| self.0[i]), self.0[BODY_BYTES] & 0xf)
     }

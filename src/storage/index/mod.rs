@@ -107,6 +107,7 @@ impl Tree {
         let end = leaves.get(leaf + 1).map_or(end, |next| next.head);
 
         let entries = leaves[leaf].entries();
+        search::warm(entries, leaves[leaf].head..=end, key.head, Entry::first_byte);
         let is_before = |entry: &Entry| entry.key() < *key;
         let slot = partition_point(entries, leaves[leaf].head..=end, key.head, is_before);
         let found = entries.get(slot).is_some_and(|entry| entry.key() == *key);

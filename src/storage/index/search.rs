@@ -11,8 +11,7 @@ pub fn partition_point<T>(
     is_before: impl Fn(&T) -> bool,
 ) -> usize {
     let Some(last) = items.len().checked_sub(1) else { return 0 };
-    let share = head.saturating_sub(*span.start()) as f32 / (span.end() - span.start()) as f32;
-    let guess = ((share * items.len() as f32) as usize).min(last);
+    let guess = interpolate(items.len(), span, head).min(last);
     let (mut low, mut high, mut step) = (guess, guess, 2);
     if is_before(&items[guess]) {
         loop {
@@ -32,4 +31,18 @@ pub fn partition_point<T>(
         }
     }
     low + items[low..high].partition_point(is_before)
+}
+
+/// Loads the cache lines that a search for `head` is likely to need, all at once. The search
+/// itself would wait for each in turn.
+pub fn warm<T>(items: &[T], span: RangeInclusive<u64>, head: u64, touch: impl Fn(&T) -> u8) {
+    const REACH: usize = 12;
+    let first = interpolate(items.len(), span, head).saturating_sub(REACH);
+    let likely = items.iter().skip(first).step_by(64 / size_of::<T>()).take(REACH + 1);
+    std::hint::black_box(likely.fold(0, |any, item| any | touch(item)));
+}
+
+fn interpolate(count: usize, span: RangeInclusive<u64>, head: u64) -> usize {
+    let share = head.saturating_sub(*span.start()) as f32 / (span.end() - span.start()) as f32;
+    (share * count as f32) as usize
 }

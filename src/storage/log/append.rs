@@ -59,7 +59,7 @@ impl Store {
     fn stage(&self, record: OwnedRecord) -> Result<Staged, Error> {
         let length = record.bytes().len();
         let fits_a_block = fits(0, Extent::default().with(length), self.blocks.block_bytes());
-        if length > self.config.max_record_size || !fits_a_block {
+        if length > self.config().max_record_size || !fits_a_block {
             return Err(Error::TooLarge);
         }
         let set = self.sets.id(record.record().header.set).ok_or(Error::TooManySets)?;
@@ -113,7 +113,7 @@ impl Store {
         if !fresh.is_empty() {
             self.supply.put_back(fresh);
         }
-        let linger = match self.config.durability {
+        let linger = match self.config().durability {
             Durability::Sync => None,
             Durability::Buffered { flush_max } => Some(flush_max),
         };
