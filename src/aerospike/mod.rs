@@ -17,6 +17,7 @@ use std::time::Instant;
 pub use session::{Session, Step};
 use statistics::CommandStatistics;
 
+use crate::config::MAX_NAMESPACES;
 use crate::engine::{Engine, Namespace};
 
 /// The largest message taken or sent, after decompression and without its frame header.
@@ -37,7 +38,7 @@ pub struct Service {
     engine: Arc<Engine>,
     node: NodeInfo,
     started: Instant,
-    /// One for each of the engine's namespaces, in its order.
+    /// One for each namespace that the engine has or may get, in its order.
     statistics: Vec<CommandStatistics>,
 }
 
@@ -45,7 +46,7 @@ impl Service {
     /// Serves the namespaces of `engine`.
     pub fn new(engine: Arc<Engine>, node: NodeInfo) -> Self {
         let statistics =
-            engine.namespaces().map(|_| CommandStatistics::new(engine.workers())).collect();
+            (0..MAX_NAMESPACES).map(|_| CommandStatistics::new(engine.workers())).collect();
         Self { engine, node, started: Instant::now(), statistics }
     }
 

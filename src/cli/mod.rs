@@ -1,5 +1,6 @@
 //! The subcommands of `drumlin`.
 
+mod action;
 mod bench;
 mod check_config;
 mod format;
@@ -9,6 +10,8 @@ mod serve;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::admin::Action;
 
 /// An SSD key-value server for Aerospike clients.
 #[derive(Parser)]
@@ -22,6 +25,8 @@ struct Arguments {
 enum Command {
     /// Run a node.
     Serve(serve::Arguments),
+    /// Have a running node read its configuration file again, and print what changed.
+    Reload(action::Arguments),
     /// Make a namespace's devices into a new, empty store.
     Format(format::Arguments),
     /// Check a configuration file and print the settings in force.
@@ -34,6 +39,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Reload(arguments) => action::run(Action::Reload, arguments),
         Command::Format(arguments) => format::run(arguments),
         Command::CheckConfig(arguments) => check_config::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Config, ConfigError, LogFormat};
+use crate::config::{Config, ConfigError, LogFormat, Source};
 
 #[derive(clap::Args)]
 pub struct NodeConfig {
@@ -17,7 +17,11 @@ pub struct NodeConfig {
 
 impl NodeConfig {
     pub fn load(&self) -> Result<Config, ConfigError> {
-        self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)
+        self.source().load()
+    }
+
+    pub fn source(&self) -> Source {
+        Source { file: self.config.clone(), threads: None }
     }
 }
 

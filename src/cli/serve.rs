@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::node_config::{NodeConfig, start_logging};
+use crate::config::Source;
 use crate::server;
 
 #[derive(clap::Args)]
@@ -18,8 +19,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut config = arguments.config.load()?;
-    config.service.threads = arguments.threads.or(config.service.threads);
+    let source = Source { threads: arguments.threads, ..arguments.config.source() };
+    let config = source.load()?;
     start_logging(&config);
-    server::run(config, arguments.accept_loss)
+    server::run(source, config, arguments.accept_loss)
 }

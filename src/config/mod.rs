@@ -1,13 +1,16 @@
 //! A node's settings, read from TOML and checked.
 //!
 //! `settings` declares each key once: how it is read and how it is shown. Adding a setting takes a
-//! field here, an entry there and a row in `docs/configuration.md`.
+//! field here, an entry there and a row in `docs/configuration.md`. A reload changes it unless
+//! `plan` lists it as fixed.
 
 mod error;
 mod load;
 mod machine;
+mod plan;
 mod settings;
 mod show;
+mod source;
 mod suggest;
 mod units;
 mod value;
@@ -18,6 +21,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::ConfigError;
+pub use plan::{DeviceChange, NeedsRestart, Plan};
+pub use source::Source;
 pub use units::{parse_duration, parse_size};
 
 /// The most namespaces a node may have, which is all that Aerospike's C client can track.
@@ -180,6 +185,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The namespace with this name.
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.namespaces.iter().find(|namespace| namespace.name == name)
+    }
+
     fn default_in(folder: &Path) -> Self {
         let work_directory = folder.join("drumlin-data");
         Self {

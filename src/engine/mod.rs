@@ -7,17 +7,23 @@ mod transaction;
 
 use std::rc::Rc;
 
+use futures_util::future::join_all;
+use tokio::sync::SetOnce;
+
 pub use counter::Counter;
 pub use locks::WhenHot;
 pub use namespace::{Namespace, Statistics};
 pub use transaction::Transaction;
 
+use crate::config::MAX_NAMESPACES;
 use crate::io::Disk;
 pub use crate::storage::{Error, Loaded, SetStatistics, Summary};
 
 /// All of a node's namespaces, shared by its threads.
 pub struct Engine {
-    namespaces: Vec<Namespace>,
+    /// Filled from the front and never emptied, so a request takes no lock to find its namespace.
+    /// Closing fills the rest with `None`.
+    slots: [SetOnce<Option<Namespace>>; MAX_NAMESPACES],
     workers: usize,
 }
 
@@ -32,7 +38,18 @@ pub struct Worker {
 impl Engine {
     /// An engine for `workers` threads.
     pub fn new(namespaces: Vec<Namespace>, workers: usize) -> Self {
-        Self { namespaces, workers }
+        let engine = Self { slots: Default::default(), workers };
+        namespaces.into_iter().for_each(|namespace| engine.add(namespace));
+        engine
+    }
+
+    /// Serves one more namespace. Only one thread may add and close.
+    ///
+    /// # Panics
+    /// Beyond [`MAX_NAMESPACES`], or after [`close`](Self::close).
+    pub fn add(&self, namespace: Namespace) {
+        let free = self.slots.iter().find(|slot| !slot.initialized());
+        assert!(free.is_some_and(|slot| slot.set(Some(namespace)).is_ok()), "no slot is free");
     }
 
     /// The namespace with this name.
@@ -40,9 +57,9 @@ impl Engine {
         self.namespaces().find(|namespace| namespace.name().as_bytes() == name)
     }
 
-    /// Every namespace, in the order of the configuration.
+    /// Every namespace, in the order they were added.
     pub fn namespaces(&self) -> impl Iterator<Item = &Namespace> {
-        self.namespaces.iter()
+        self.slots.iter().map_while(|slot| slot.get()?.as_ref())
     }
 
     /// How many worker threads there are.
@@ -50,16 +67,28 @@ impl Engine {
         self.workers
     }
 
-    /// Flushes this worker's share of all writes. Ends after [`close`](Self::close).
+    /// Flushes this worker's share of all writes, in namespaces added later too.
+    /// Ends after [`close`](Self::close).
     pub async fn flush_on(&self, worker: &Worker) {
-        let stores = self.namespaces().map(Namespace::store);
-        let flushing = stores.filter(|store| worker.number < store.stream_count());
-        let streams = flushing.map(|store| store.run_stream(worker.number, &worker.disk));
-        futures_util::future::join_all(streams).await;
+        join_all(self.slots.iter().map(async |slot| {
+            if let Some(namespace) = slot.wait().await {
+                Box::pin(run_tasks(namespace, worker)).await;
+            }
+        }))
+        .await;
     }
 
     /// Refuses further writes, and lets the accepted ones be flushed.
     pub fn close(&self) {
         self.namespaces().for_each(|namespace| namespace.store().close());
+        self.slots.iter().for_each(|slot| drop(slot.set(None)));
+    }
+}
+
+/// All that one worker does for one namespace besides serving requests.
+async fn run_tasks(namespace: &Namespace, worker: &Worker) {
+    let store = namespace.store();
+    if worker.number < store.stream_count() {
+        store.run_stream(worker.number, &worker.disk).await;
     }
 }

@@ -52,6 +52,11 @@ impl Namespace {
         self.store.config()
     }
 
+    /// Puts new thresholds and limits in force.
+    pub fn reconfigure(&self, config: config::Namespace) {
+        self.store.reconfigure(config);
+    }
+
     /// The time by which its records expire, in Unix milliseconds.
     pub fn now_ms(&self) -> u64 {
         self.store.now_ms()

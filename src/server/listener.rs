@@ -1,5 +1,6 @@
 //! Accepting connections.
 
+use std::cell::Cell;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
@@ -43,12 +44,17 @@ impl Drop for Seat {
 pub struct Listener {
     socket: TcpListener,
     open: Arc<AtomicUsize>,
-    limit: usize,
+    limit: Cell<usize>,
 }
 
 impl Listener {
     pub fn new(socket: TcpListener, limit: usize) -> Self {
-        Self { socket, open: Arc::default(), limit }
+        Self { socket, open: Arc::default(), limit: Cell::new(limit) }
+    }
+
+    /// Connections that are already open stay so, even above a lower limit.
+    pub fn set_limit(&self, limit: usize) {
+        self.limit.set(limit);
     }
 
     /// The number of open connections, kept up to date.
@@ -77,8 +83,9 @@ impl Listener {
     async fn accept(&self) -> io::Result<(TcpStream, Seat)> {
         let (stream, _) = self.socket.accept().await?;
         let (already_open, seat) = (self.open.fetch_add(1, Relaxed), Seat(self.connections()));
-        if already_open >= self.limit {
-            return Err(io::Error::other(format!("proto-fd-max ({}) are open", self.limit)));
+        let limit = self.limit.get();
+        if already_open >= limit {
+            return Err(io::Error::other(format!("proto-fd-max ({limit}) are open")));
         }
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;

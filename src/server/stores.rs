@@ -8,31 +8,56 @@ use tracing::info;
 
 use super::work_directory::{Identity, WorkDirectory};
 use crate::config::{self, Config};
-use crate::storage::{Keeper, Members, OpenError, Overwrite, Problem, Recovery, Store};
+use crate::io::Clock;
+use crate::storage::{Keeper, Members, OpenError, Overwrite, Problem, Recovery, Store, StoreId};
 
-/// Recovers every namespace, formatting those that are new and blank.
+/// How stores are opened.
+#[derive(Clone, Copy)]
+pub struct Opening {
+    /// The node's worker threads.
+    pub threads: usize,
+    /// That of [`Recovery`].
+    pub accept_loss: bool,
+}
+
+/// A recovered store, for which nothing is running yet.
+pub struct Opened {
+    pub store: Arc<Store>,
+    pub keeper: Keeper,
+}
+
+/// Recovers `namespaces`, formatting those that are new and blank.
 pub fn open(
-    config: &Config,
+    namespaces: &[config::Namespace],
     directory: &mut WorkDirectory,
-    recovery: &Recovery,
-) -> anyhow::Result<Vec<(Arc<Store>, Keeper)>> {
+    opening: Opening,
+) -> anyhow::Result<Vec<Opened>> {
     // Every device is examined before any is written, so a mistake anywhere changes nothing.
-    let found = find_all(config, &directory.identity)?;
-    let mut stores = Vec::new();
-    for (namespace, members) in config.namespaces.iter().zip(found) {
-        let started = Instant::now();
-        let open = || {
-            let members =
-                members.map_or_else(|| Members::format(namespace, Overwrite::Nothing), Ok)?;
-            Ok::<_, OpenError>((members.id(), Store::open(namespace, members, recovery)?))
-        };
-        let (id, (store, keeper)) = open().with_context(|| label(namespace))?;
-        directory.remember(namespace, id)?;
-        let (records, ms) = (store.statistics().objects, started.elapsed().as_millis() as u64);
-        info!(namespace = namespace.name, records, ms, "opened");
-        stores.push((store, keeper));
+    let found = find_all(namespaces, &directory.identity)?;
+    let open =
+        |(namespace, members)| open_one(namespace, members, opening).context(label(namespace));
+    let opened = namespaces.iter().zip(found).map(open).collect::<anyhow::Result<Vec<_>>>()?;
+    // Only now, so that a failure above does not tie a new namespace to its devices.
+    for (namespace, (id, _)) in namespaces.iter().zip(&opened) {
+        directory.remember(namespace, *id)?;
     }
-    Ok(stores)
+    Ok(opened.into_iter().map(|(_, opened)| opened).collect())
+}
+
+/// Recovers the store on `members`, or makes one if there are none.
+fn open_one(
+    namespace: &config::Namespace,
+    members: Option<Members>,
+    Opening { threads, accept_loss }: Opening,
+) -> anyhow::Result<(StoreId, Opened)> {
+    let started = Instant::now();
+    let members = members.map_or_else(|| Members::format(namespace, Overwrite::Nothing), Ok)?;
+    let id = members.id();
+    let recovery = Recovery { threads, clock: Clock::system(), accept_loss };
+    let (store, keeper) = Store::open(namespace, members, &recovery)?;
+    let (records, ms) = (store.statistics().objects, started.elapsed().as_millis() as u64);
+    info!(namespace = namespace.name, records, ms, "opened");
+    Ok((id, Opened { store, keeper }))
 }
 
 /// Finds the faults in a configuration's devices that would stop a node before its recovery.
@@ -42,7 +67,7 @@ pub fn check(config: &Config) -> anyhow::Result<bool> {
     if WorkDirectory::is_claimed(directory) {
         return Ok(false);
     }
-    find_all(config, &Identity::read(directory)?).map(|_| true)
+    find_all(&config.namespaces, &Identity::read(directory)?).map(|_| true)
 }
 
 /// Makes a namespace's devices into a new, empty store.
@@ -57,7 +82,10 @@ pub fn format(
     directory.remember(namespace, members.id())
 }
 
-fn find_all(config: &Config, identity: &Identity) -> anyhow::Result<Vec<Option<Members>>> {
+fn find_all(
+    namespaces: &[config::Namespace],
+    identity: &Identity,
+) -> anyhow::Result<Vec<Option<Members>>> {
     let find = |namespace: &config::Namespace| {
         let remembered = identity.of(&namespace.name);
         let members = Members::open(namespace, remembered.map(|remembered| remembered.store));
@@ -67,7 +95,7 @@ fn find_all(config: &Config, identity: &Identity) -> anyhow::Result<Vec<Option<M
         });
         members.map_err(|error| explain(error, namespace, identity)).context(label(namespace))
     };
-    config.namespaces.iter().map(find).collect()
+    namespaces.iter().map(find).collect()
 }
 
 /// Adds what only the work directory knows, and the way out.

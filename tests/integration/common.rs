@@ -25,6 +25,16 @@ pub fn drumlin() -> Command {
     Command::new(env!("CARGO_BIN_EXE_drumlin"))
 }
 
+/// Like [`Process::reload`], for whatever is at `admin`.
+pub fn reload(admin: SocketAddr) -> Result<String, String> {
+    let output = drumlin().args(["reload", "--admin", &admin.to_string()]).output().unwrap();
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+        Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("{output:?}"),
+    }
+}
+
 /// A node's folder, holding its configuration and data.
 pub struct Node {
     folder: TempDir,
@@ -121,16 +131,36 @@ impl Process {
 
     /// The status code of `GET /health`.
     pub fn health(&self) -> u16 {
+        self.http_status("GET /health HTTP/1.0\r\n\r\n")
+    }
+
+    /// The status code with which the admin port answers `request`.
+    pub fn http_status(&self, request: &str) -> u16 {
         let mut stream = TcpStream::connect(self.admin).unwrap();
-        stream.write_all(b"GET /health HTTP/1.0\r\n\r\n").unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         response.split(' ').nth(1).unwrap().parse().unwrap()
     }
 
+    /// Runs `drumlin reload`. Returns what it printed, as an error if it exited with status 1.
+    pub fn reload(&self) -> Result<String, String> {
+        reload(self.admin)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.id() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// The next line of its log that has `text` in it.
+    pub fn await_log(&self, text: &str) -> String {
+        let mut lines = std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok());
+        lines.find(|line| line.contains(text)).unwrap_or_else(|| panic!("never logged: {text}"))
+    }
+
     /// Sends SIGTERM. Returns how it exited, and what it logged after it was ready.
     pub fn stop(mut self) -> (ExitStatus, String) {
-        kill_process(Pid::from_raw(self.id() as i32).unwrap(), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         let log: Vec<_> = std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok()).collect();
         assert!(log.last().is_some_and(|line| line.contains("stopped")), "{log:#?}");
         (self.child.0.wait().unwrap(), log.join("\n"))
@@ -155,6 +185,12 @@ impl Server {
 
     pub fn address(&self) -> SocketAddr {
         self.process.address
+    }
+
+    /// Replaces the settings given to [`start`](Self::start), and reloads.
+    pub fn reload_with(&self, settings: &str) -> Result<String, String> {
+        self.node.configure("", &format!("{ONE_FILE}{settings}"));
+        self.process.reload()
     }
 
     /// Kills it and starts it again, on new ports.

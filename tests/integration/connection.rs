@@ -25,10 +25,11 @@ pub fn add_one(name: &str) -> Op<'_> {
     Op { particle: particle::INTEGER, ..blob(op::ADD, name, &ONE) }
 }
 
-/// A message for the namespace `test`.
+/// A message for the namespace `test`, unless it is given another.
 #[derive(Clone)]
 pub struct Command<'a> {
     pub header: Header,
+    pub namespace: &'a str,
     pub set: &'a [u8],
     pub digest: [u8; 20],
     pub more_fields: Vec<(u8, &'a [u8])>,
@@ -39,6 +40,7 @@ impl<'a> Command<'a> {
     pub fn new(flags: Flags, key: &str, ops: &[Op<'a>]) -> Self {
         Self {
             header: Header { flags, ..Header::default() },
+            namespace: "test",
             set: b"s",
             digest: wire::digest(b"s", particle::STRING, key.as_bytes()).0,
             more_fields: Vec::new(),
@@ -77,6 +79,10 @@ impl<'a> Command<'a> {
         self
     }
 
+    pub fn in_namespace(self, namespace: &'a str) -> Self {
+        Self { namespace, ..self }
+    }
+
     /// Leaves the digest as it is.
     pub fn with_set(self, set: &'a [u8]) -> Self {
         Self { set, ..self }
@@ -90,7 +96,7 @@ impl<'a> Command<'a> {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         let mut writer = MessageWriter::new(&mut bytes, &self.header);
-        writer.field(field::NAMESPACE, b"test");
+        writer.field(field::NAMESPACE, self.namespace.as_bytes());
         writer.field(field::SET, self.set);
         writer.field(field::DIGEST, &self.digest);
         self.more_fields.iter().for_each(|&(kind, data)| writer.field(kind, data));

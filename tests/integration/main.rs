@@ -10,3 +10,4 @@ mod crashes;
 mod devices;
 mod lifecycle;
 mod protocol;
+mod reload;

@@ -27,11 +27,15 @@ const DEFAULT_COMMANDS: &[u8] = b"node\nbuild\nedition\nversion\nfeatures\nstati
 /// Appends the reply to the info request in `body`.
 pub fn answer(service: &Service, local_address: SocketAddr, body: &[u8], output: &mut Vec<u8>) {
     let body = if body.is_empty() { DEFAULT_COMMANDS } else { body };
+    // A lone node's map changes only by gaining a namespace. Counting before any answer keeps a
+    // client from storing an old map under the new generation, and so never asking again.
+    let map_generation = service.namespaces().skip(1).count();
     let mut lines = Vec::new();
     for (count, command) in (1..).zip(wire::info::commands(body)) {
         // A tab in the echo would let the sender's text pass for the answer.
         let command = escape(command, b"");
-        let answer = answer_command(service, local_address, &command).unwrap_or_else(|| {
+        let answer = answer_command(service, local_address, map_generation, &command);
+        let answer = answer.unwrap_or_else(|| {
             error(ResultCode::UNSUPPORTED, "Drumlin does not support this command")
         });
         writeln!(lines, "{command}\t{answer}").expect("a vector takes any write");
@@ -69,7 +73,12 @@ fn error(code: ResultCode, reason: &str) -> String {
     format!("ERROR:{}:{reason}", code.0)
 }
 
-fn answer_command(service: &Service, local_address: SocketAddr, command: &str) -> Option<String> {
+fn answer_command(
+    service: &Service,
+    local_address: SocketAddr,
+    map_generation: usize,
+    command: &str,
+) -> Option<String> {
     let (name, argument) = command.split_once([':', '/']).unwrap_or((command, ""));
     let node = &service.node;
     let each_namespace = |describe: &dyn Fn(&str) -> String| {
@@ -91,8 +100,9 @@ fn answer_command(service: &Service, local_address: SocketAddr, command: &str) -
         }
         "services" | "services-alternate" => String::new(),
         "peers-clear-std" | "peers-clear-alt" => format!("0,{},[]", node.port),
-        // A lone node's map never changes.
-        "peers-generation" | "partition-generation" | "rebalance-generation" => "0".into(),
+        "peers-generation" => "0".into(),
+        // Clients fetch `replicas` and `rack-ids` again when these change.
+        "partition-generation" | "rebalance-generation" => map_generation.to_string(),
         "partitions" => PARTITIONS.to_string(),
         "replicas" => {
             let every_partition = BASE64_STANDARD.encode([0xff; PARTITIONS / 8]);

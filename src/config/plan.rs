@@ -1,0 +1,143 @@
+//! What it takes to bring a running node from one configuration to another.
+
+use std::fmt::{self, Display, Formatter};
+use std::mem::discriminant;
+use std::path::PathBuf;
+
+use super::settings::{NAMESPACE, NETWORK, SERVICE, Setting};
+use super::{Config, Namespace, Storage};
+
+/// The settings that a running node cannot change. It takes any other from a reload.
+const FIXED_KEYS: &[&str] = &[
+    "work-directory",
+    "threads",
+    "io",
+    "log-format",
+    "aerospike",
+    "admin",
+    "filesize",
+    "durability",
+];
+/// Compared path by path, as their order and spelling mean nothing.
+const PATH_LIST_KEYS: &[&str] = &["devices", "files"];
+
+/// The differences between two configurations, all of which a running node can follow.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Namespaces that the node does not have yet.
+    pub new_namespaces: Vec<Namespace>,
+    /// One for each namespace whose `devices` or `files` differ.
+    pub device_changes: Vec<DeviceChange>,
+    setting_changes: Vec<SettingChange>,
+}
+
+/// The paths that a namespace's `devices` or `files` have gained and lost.
+#[derive(Debug)]
+pub struct DeviceChange {
+    /// The namespace's name.
+    pub namespace: String,
+    /// Listed now, and not before.
+    pub added: Vec<PathBuf>,
+    /// Listed before, and not now.
+    pub removed: Vec<PathBuf>,
+}
+
+/// The differences that a running node cannot follow.
+#[derive(Debug, thiserror::Error)]
+#[error("only a restart can make these changes: {}", .0.join("; "))]
+pub struct NeedsRestart(Vec<String>);
+
+#[derive(Debug)]
+struct SettingChange {
+    table: String,
+    key: &'static str,
+    from: toml::Value,
+    to: toml::Value,
+}
+
+impl Plan {
+    /// The way from `running` to `wanted`, or every difference that rules one out.
+    pub fn between(running: &Config, wanted: &Config) -> Result<Self, NeedsRestart> {
+        let (mut plan, mut refused) = (Self::default(), Vec::new());
+        plan.compare("service", SERVICE, &running.service, &wanted.service);
+        plan.compare("network", NETWORK, &running.network, &wanted.network);
+        for old in &running.namespaces {
+            let table = format!("namespace.{}", old.name);
+            match wanted.namespace(&old.name) {
+                None => refused.push(format!("[{table}] removed")),
+                Some(new) if discriminant(&old.storage) != discriminant(&new.storage) => {
+                    let (from, to) = (kind(&old.storage), kind(&new.storage));
+                    refused.push(format!("[{table}] storage: {from} -> {to}"));
+                }
+                Some(new) => {
+                    plan.compare(&table, NAMESPACE, old, new);
+                    plan.device_changes.extend(DeviceChange::between(old, new));
+                }
+            }
+        }
+        let new = wanted.namespaces.iter().filter(|new| running.namespace(&new.name).is_none());
+        plan.new_namespaces = new.cloned().collect();
+        let fixed = plan.setting_changes.iter().filter(|change| FIXED_KEYS.contains(&change.key));
+        refused.extend(fixed.map(SettingChange::to_string));
+        if refused.is_empty() { Ok(plan) } else { Err(NeedsRestart(refused)) }
+    }
+
+    /// A line for each difference.
+    pub fn describe(&self) -> Vec<String> {
+        let added = self.new_namespaces.iter().map(|new| format!("[namespace.{}] added", new.name));
+        (self.setting_changes.iter().map(SettingChange::to_string))
+            .chain(self.device_changes.iter().map(DeviceChange::to_string))
+            .chain(added)
+            .collect()
+    }
+
+    fn compare<T>(&mut self, table: &str, settings: &[Setting<T>], old: &T, new: &T) {
+        for Setting { key, show, .. } in settings {
+            // A setting stops or starts applying only through another, which is reported itself.
+            if let (Some(from), Some(to)) = (show(old), show(new))
+                && from != to
+                && !PATH_LIST_KEYS.contains(key)
+            {
+                self.setting_changes.push(SettingChange { table: table.to_owned(), key, from, to });
+            }
+        }
+    }
+}
+
+impl DeviceChange {
+    fn between(old: &Namespace, new: &Namespace) -> Option<Self> {
+        let (before, after) = (old.storage.paths(), new.storage.paths());
+        let (added, removed) = (missing_from(before, after), missing_from(after, before));
+        let differs = !added.is_empty() || !removed.is_empty();
+        differs.then(|| Self { namespace: old.name.clone(), added, removed })
+    }
+}
+
+/// Those of `paths` that `list` lacks under any spelling.
+fn missing_from(list: &[PathBuf], paths: &[PathBuf]) -> Vec<PathBuf> {
+    let resolve = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let list: Vec<_> = list.iter().map(resolve).collect();
+    paths.iter().filter(|path| !list.contains(&resolve(path))).cloned().collect()
+}
+
+fn kind(storage: &Storage) -> &'static str {
+    match storage {
+        Storage::Devices(_) => "devices",
+        Storage::Files { .. } => "files",
+    }
+}
+
+impl Display for SettingChange {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}: {} -> {}", self.table, self.key, self.from, self.to)
+    }
+}
+
+impl Display for DeviceChange {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let added = self.added.iter().map(|path| format!("add {}", path.display()));
+        let removed = self.removed.iter().map(|path| format!("remove {}", path.display()));
+        let steps: Vec<_> = added.chain(removed).collect();
+        write!(f, "[namespace.{}] {}", self.namespace, steps.join(", "))
+    }
+}

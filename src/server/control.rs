@@ -1,0 +1,110 @@
+//! Carrying out an operator's actions on a running node, one at a time.
+
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use parking_lot::Mutex;
+use tokio::signal::unix::Signal;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tracing::{info, warn};
+
+use super::listener::Listener;
+use super::namespaces::Namespaces;
+use super::stores::{self, Opened, Opening};
+use super::work_directory::WorkDirectory;
+use crate::admin::{Action, Order, Outcome};
+use crate::config::{Config, Plan, Source};
+
+/// The parts of a node that actions change.
+pub struct Control<'a> {
+    pub source: Source,
+    /// The settings in force.
+    pub config: Config,
+    pub directory: Arc<Mutex<WorkDirectory>>,
+    pub namespaces: &'a mut Namespaces,
+    pub listener: &'a Listener,
+}
+
+/// A reload that has passed every check, and of which nothing is in force yet.
+struct Reload {
+    wanted: Config,
+    plan: Plan,
+    opened: Vec<Opened>,
+}
+
+impl Control<'_> {
+    /// Follows orders and SIGHUP for as long as it is polled. May be dropped at any point.
+    pub async fn obey(mut self, mut orders: mpsc::Receiver<Order>, mut hangups: Signal) {
+        loop {
+            tokio::select! {
+                Some(order) = orders.recv() => {
+                    // Whoever asked may have gone, and the log has the outcome too.
+                    drop(order.outcome.send(self.perform(order.action).await));
+                }
+                _ = hangups.recv() => drop(self.perform(Action::Reload).await),
+            }
+        }
+    }
+
+    async fn perform(&mut self, action: Action) -> Outcome {
+        let changes = match action {
+            Action::Reload => self.reload().await,
+        };
+        match changes {
+            Ok(changes) => {
+                info!(?action, changes = changes.join("; "), "done");
+                Outcome::Changes(changes)
+            }
+            Err(error) => {
+                let reason = format!("{error:#}");
+                warn!(?action, reason, "refused");
+                Outcome::Error(reason)
+            }
+        }
+    }
+
+    async fn reload(&mut self) -> anyhow::Result<Vec<String>> {
+        ensure!(
+            self.source.file.is_some(),
+            "the node was started without --config, so it has no file to reload"
+        );
+        let (source, running) = (self.source.clone(), self.config.clone());
+        let directory = Arc::clone(&self.directory);
+        // `--accept-loss` was said of the devices that the node started with.
+        let opening = Opening { threads: self.namespaces.engine.workers(), accept_loss: false };
+        let prepare = move || Reload::prepare(&source, &running, &mut directory.lock(), opening);
+        let Reload { wanted, plan, opened } = spawn_blocking(prepare).await??;
+
+        for (opened, config) in opened.into_iter().zip(&plan.new_namespaces) {
+            self.namespaces.start(opened)?;
+            self.config.namespaces.push(config.clone());
+        }
+        for namespace in self.namespaces.engine.namespaces() {
+            let config = wanted.namespace(namespace.name()).expect("a plan removes no namespace");
+            namespace.reconfigure(config.clone());
+        }
+        self.listener.set_limit(wanted.service.proto_fd_max);
+        self.config = wanted;
+        Ok(plan.describe())
+    }
+}
+
+impl Reload {
+    /// Does all that is slow or can be refused, so it runs off the control thread.
+    fn prepare(
+        source: &Source,
+        running: &Config,
+        directory: &mut WorkDirectory,
+        opening: Opening,
+    ) -> anyhow::Result<Self> {
+        let wanted = source.load()?;
+        let plan = Plan::between(running, &wanted)?;
+        // The one place that turns down a change to a namespace's `devices` or `files`.
+        if let Some(change) = plan.device_changes.first() {
+            bail!("a namespace's devices cannot be changed: {change}");
+        }
+        let opened = stores::open(&plan.new_namespaces, directory, opening)?;
+        Ok(Self { wanted, plan, opened })
+    }
+}
