@@ -16,7 +16,7 @@ mod units;
 mod value;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -104,6 +104,10 @@ pub struct Namespace {
     pub durability: Durability,
     /// Writes that may wait behind the first on one key; `None` is no limit.
     pub transaction_pending_limit: Option<u32>,
+    /// The most reads a second; `None` is no limit.
+    pub read_rate_limit: Option<NonZeroU32>,
+    /// The most writes and deletes a second; `None` is no limit.
+    pub write_rate_limit: Option<NonZeroU32>,
     /// The largest record as stored, in bytes.
     pub max_record_size: usize,
     /// Writes that add data are refused once live records fill this share of the storage.
@@ -232,6 +236,8 @@ impl Namespace {
             default_ttl: None,
             durability: Durability::Sync,
             transaction_pending_limit: Some(20),
+            read_rate_limit: None,
+            write_rate_limit: None,
             max_record_size: crate::record::MAX_RECORD_BYTES,
             stop_writes_used_pct: 90,
             defrag_lwm_pct: 50,

@@ -2,7 +2,7 @@
 //!
 //! A table's settings are read in the order listed, so one may refine those above it.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -179,6 +179,16 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
         show: |namespace| number(namespace.transaction_pending_limit.unwrap_or(0)),
     },
     Setting {
+        key: "read-rate-limit",
+        read: |namespace, value| read_rate(value).map(|rate| namespace.read_rate_limit = rate),
+        show: |namespace| rate(namespace.read_rate_limit),
+    },
+    Setting {
+        key: "write-rate-limit",
+        read: |namespace, value| read_rate(value).map(|rate| namespace.write_rate_limit = rate),
+        show: |namespace| rate(namespace.write_rate_limit),
+    },
+    Setting {
         key: "max-record-size",
         read: |namespace, value| {
             namespace.max_record_size = value.size(1024..=MAX_RECORD_BYTES as u64)? as usize;
@@ -260,6 +270,18 @@ fn read_ttl(value: Value<'_>) -> Result<Option<Duration>> {
         return Err(value.invalid("must be a whole number of seconds"));
     }
     Ok((!ttl.is_zero()).then_some(ttl))
+}
+
+/// 0 is refused, as it could mean no limit or no operations.
+fn read_rate(value: Value<'_>) -> Result<Option<NonZeroU32>> {
+    if value.is_word("unlimited") {
+        return Ok(None);
+    }
+    value.integer(1..=100_000_000).map(NonZeroU32::new).map_err(or_word("unlimited"))
+}
+
+fn rate(per_second: Option<NonZeroU32>) -> Option<toml::Value> {
+    per_second.map_or(text("unlimited"), |per_second| number(per_second.get()))
 }
 
 fn read_size_or(word: &str, value: Value<'_>) -> Result<Option<u64>> {

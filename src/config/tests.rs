@@ -63,6 +63,8 @@ fn every_setting_is_read_and_prints_back() {
         default-ttl = '45d'
         durability = 'buffered'
         transaction-pending-limit = 0
+        read-rate-limit = 50_000
+        write-rate-limit = 'unlimited'
         max-record-size = '1 mib'
         stop-writes-used-pct = 80
         defrag-lwm-pct = 60
@@ -96,6 +98,8 @@ fn every_setting_is_read_and_prints_back() {
                 default_ttl: Some(Duration::from_secs(45 * 86_400)),
                 durability: Durability::Buffered { flush_max: Duration::from_millis(250) },
                 transaction_pending_limit: None,
+                read_rate_limit: NonZeroU32::new(50_000),
+                write_rate_limit: None,
                 max_record_size: 1 << 20,
                 stop_writes_used_pct: 80,
                 defrag_lwm_pct: 60,
@@ -157,6 +161,7 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
         ("max-record-size = '9MiB'", "outside 1KiB to 8MiB"),
         ("durability = 'bufferd'", "did you mean \"buffered\"?"),
         ("flush-max-ms = 10", "only with `durability = \"buffered\"`"),
+        ("write-rate-limit = 0", "found 0 (\"unlimited\" is allowed too)"),
         ("replication-factor = 0", "from 1 to 255, found 0"),
         ("stop-writes-used-pct = 0.9", "from 1 to 100, found 0.9"),
     ] {

@@ -3,6 +3,7 @@
 mod counter;
 mod locks;
 mod namespace;
+mod rate_limit;
 mod transaction;
 
 use std::rc::Rc;
@@ -13,6 +14,7 @@ use tokio::sync::SetOnce;
 pub use counter::Counter;
 pub use locks::WhenHot;
 pub use namespace::{Namespace, Statistics};
+pub use rate_limit::{Access, OverRateLimit, RateStatistics};
 pub use transaction::Transaction;
 
 use crate::config::MAX_NAMESPACES;

@@ -2,10 +2,12 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::locks::{Locks, WhenHot};
+use super::rate_limit::{Access, OverRateLimit, RateLimit, RateStatistics};
 use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
 use crate::config::{self, Durability};
 use crate::record::Digest;
@@ -17,6 +19,8 @@ pub struct Namespace {
     store: Arc<Store>,
     locks: Locks,
     key_busy: Counter,
+    read_rate: RateLimit,
+    write_rate: RateLimit,
 }
 
 /// A namespace's figures at one moment: those of its store, and its own.
@@ -25,6 +29,10 @@ pub struct Statistics {
     store: storage::Statistics,
     /// Transactions refused because their key was hot.
     pub key_busy: u64,
+    /// What `read-rate-limit` has done.
+    pub read_rate: RateStatistics,
+    /// What `write-rate-limit` has done.
+    pub write_rate: RateStatistics,
 }
 
 impl Deref for Statistics {
@@ -38,8 +46,15 @@ impl Deref for Statistics {
 impl Namespace {
     /// A namespace over an open store, for `workers` threads.
     pub fn new(store: Arc<Store>, workers: usize) -> Self {
-        let name = store.config().name.clone();
-        Self { name, store, locks: Locks::new(workers), key_busy: Counter::new(workers) }
+        let config = store.config();
+        Self {
+            name: config.name.clone(),
+            store,
+            locks: Locks::new(workers),
+            key_busy: Counter::new(workers),
+            read_rate: RateLimit::new(config.read_rate_limit, workers),
+            write_rate: RateLimit::new(config.write_rate_limit, workers),
+        }
     }
 
     /// The name that clients use.
@@ -54,6 +69,8 @@ impl Namespace {
 
     /// Puts new thresholds and limits in force.
     pub fn reconfigure(&self, config: config::Namespace) {
+        self.read_rate.set(config.read_rate_limit);
+        self.write_rate.set(config.write_rate_limit);
         self.store.reconfigure(config);
     }
 
@@ -64,12 +81,32 @@ impl Namespace {
 
     /// Its figures.
     pub fn statistics(&self) -> Statistics {
-        Statistics { store: self.store.statistics(), key_busy: self.key_busy.total() }
+        Statistics {
+            store: self.store.statistics(),
+            key_busy: self.key_busy.total(),
+            read_rate: self.read_rate.statistics(),
+            write_rate: self.write_rate.statistics(),
+        }
     }
 
     /// The figures of each of its sets.
     pub fn sets(&self) -> Vec<SetStatistics> {
         self.store.sets()
+    }
+
+    /// Waits until the rate limits allow a request whose client gives up after `timeout`.
+    /// A protocol calls this once before each request; the node's own work is not limited.
+    pub async fn admit(
+        &self,
+        worker: &Worker,
+        access: Access,
+        timeout: Option<Duration>,
+    ) -> Result<(), OverRateLimit> {
+        let limit = match access {
+            Access::Read => &self.read_rate,
+            Access::Write => &self.write_rate,
+        };
+        limit.admit(worker, timeout).await
     }
 
     /// The record under a key, unless there is none or it has expired.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 
@@ -11,6 +12,8 @@ use crate::io::Socket;
 
 /// Replies to pipelined requests are sent once this much has gathered.
 const SEND_BYTES: usize = 32 << 10;
+/// Or once the first has waited this long, as behind a rate limit they gather slowly.
+const SEND_DELAY: Duration = Duration::from_millis(10);
 
 pub async fn converse(
     socket: Socket,
@@ -21,6 +24,7 @@ pub async fn converse(
     let mut session = Session::new(local_address);
     let (mut input, mut output) = (BytesMut::new(), Vec::new());
     'connection: while socket.receive(&mut input).await? {
+        let mut gathering_since = None;
         while !input.is_empty() {
             match session.step(service, worker, &input, &mut output).await {
                 Step::Consumed(length) => input.advance(length),
@@ -28,8 +32,11 @@ pub async fn converse(
                 Step::Close => break 'connection,
             }
             if !input.is_empty() {
-                if output.len() >= SEND_BYTES {
+                let now = Instant::now();
+                let waited = now - *gathering_since.get_or_insert(now);
+                if output.len() >= SEND_BYTES || waited >= SEND_DELAY {
                     socket.send(&mut output).await?;
+                    gathering_since = Some(now);
                 }
                 // A long pipeline served from memory would otherwise never let others run.
                 tokio::task::coop::consume_budget().await;

@@ -83,6 +83,11 @@ impl<'a> Command<'a> {
         Self { namespace, ..self }
     }
 
+    pub fn with_timeout_ms(mut self, timeout_ms: u32) -> Self {
+        self.header.timeout_ms = timeout_ms;
+        self
+    }
+
     /// Leaves the digest as it is.
     pub fn with_set(self, set: &'a [u8]) -> Self {
         Self { set, ..self }

@@ -10,4 +10,5 @@ mod crashes;
 mod devices;
 mod lifecycle;
 mod protocol;
+mod rate_limits;
 mod reload;

@@ -16,7 +16,7 @@ use request::Request;
 
 use super::Service;
 use super::wire::{Flags, Message, ResultCode};
-use crate::engine::{self, Worker};
+use crate::engine::{self, Access, Worker};
 use crate::record;
 
 /// Runs the message in `body` and appends its reply to `output`.
@@ -33,12 +33,19 @@ pub async fn run(service: &Service, worker: &Worker, body: &[u8], output: &mut V
         return refuse(output, ResultCode::NAMESPACE_NOT_FOUND);
     };
     let reply_start = output.len();
-    let (outcomes, result) = if !request.has(Flags::WRITE) {
-        (&statistics.reads, read::run(namespace, worker, &request, output).await)
+    let (access, outcomes) = match (request.has(Flags::WRITE), request.has(Flags::DELETE)) {
+        (false, _) => (Access::Read, &statistics.reads),
+        (true, false) => (Access::Write, &statistics.writes),
+        (true, true) => (Access::Write, &statistics.deletes),
+    };
+    let result = if let Err(refusal) = namespace.admit(worker, access, request.timeout()).await {
+        Err(refusal.into())
+    } else if access == Access::Read {
+        read::run(namespace, worker, &request, output).await
     } else if request.has(Flags::DELETE) {
-        (&statistics.deletes, delete::run(namespace, worker, &request, output).await)
+        delete::run(namespace, worker, &request, output).await
     } else {
-        (&statistics.writes, write::run(namespace, worker, &request, output).await)
+        write::run(namespace, worker, &request, output).await
     };
     outcomes.count(worker, result);
     if let Err(code) = result {
@@ -64,6 +71,12 @@ impl From<engine::Error> for ResultCode {
             // The only code that clients do not take to mean "not applied".
             Error::OutcomeUnknown => Self::TIMEOUT,
         }
+    }
+}
+
+impl From<engine::OverRateLimit> for ResultCode {
+    fn from(_: engine::OverRateLimit) -> Self {
+        Self::QUOTA_EXCEEDED
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a message asks for, and the checks of it against a record that all commands share.
 
+use std::time::Duration;
+
 use super::require;
 use crate::aerospike::wire::{self, Flags, Message, ResultCode, field, op, particle};
 use crate::record::{Digest, MAX_SET_BYTES};
@@ -58,6 +60,12 @@ impl<'a> Request<'a> {
     /// Whether any of `flags` is set.
     pub fn has(&self, flags: Flags) -> bool {
         self.message.header.flags.intersects(flags)
+    }
+
+    /// How long the client waits for the reply, if it said.
+    pub fn timeout(&self) -> Option<Duration> {
+        let ms = self.message.header.timeout_ms;
+        (ms != 0).then(|| Duration::from_millis(ms.into()))
     }
 
     pub fn checks_generation(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Statistics under Aerospike's names. A figure that Drumlin does not measure is left out.
 
 use std::fmt::Display;
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering;
 
 use percent_encoding::percent_decode_str;
@@ -59,10 +60,16 @@ pub fn namespace(service: &Service, name: &str) -> String {
         ("client_delete_timeout", &deletes.timeout.total()),
         ("client_delete_error", &deletes.error.total()),
         ("fail_key_busy", &store.key_busy),
+        ("rate_limit_read_delayed", &store.read_rate.delayed),
+        ("rate_limit_read_refused", &store.read_rate.refused),
+        ("rate_limit_write_delayed", &store.write_rate.delayed),
+        ("rate_limit_write_refused", &store.write_rate.refused),
         ("replication-factor", &config.replication_factor),
         ("default-ttl", &config.default_ttl.map_or(0, |ttl| ttl.as_secs())),
         ("max-record-size", &config.max_record_size),
         ("transaction-pending-limit", &config.transaction_pending_limit.unwrap_or(0)),
+        ("read-rate-limit", &config.read_rate_limit.map_or(0, NonZeroU32::get)),
+        ("write-rate-limit", &config.write_rate_limit.map_or(0, NonZeroU32::get)),
         ("storage-engine", &"device"),
         ("storage-engine.stop-writes-used-pct", &config.stop_writes_used_pct),
         ("strong-consistency", &false),

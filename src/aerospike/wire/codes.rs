@@ -97,6 +97,8 @@ impl ResultCode {
     pub const FORBIDDEN: Self = Self(22);
     /// A login, to a server that needs none.
     pub const SECURITY_NOT_ENABLED: Self = Self(52);
+    /// Over a rate limit. Unlike after 14 and 18, clients neither retry nor shun the node.
+    pub const QUOTA_EXCEEDED: Self = Self(83);
     /// A GeoJSON value is not valid.
     pub const INVALID_GEOJSON: Self = Self(160);
 }
