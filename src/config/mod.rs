@@ -25,6 +25,8 @@ pub use plan::{DeviceChange, NeedsRestart, Plan};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 
+use crate::record::Codec;
+
 /// The most namespaces a node may have, which is all that Aerospike's C client can track.
 pub const MAX_NAMESPACES: usize = 32;
 /// The most devices or files one namespace may have.
@@ -108,8 +110,10 @@ pub struct Namespace {
     pub read_rate_limit: Option<NonZeroU32>,
     /// The most writes and deletes a second; `None` is no limit.
     pub write_rate_limit: Option<NonZeroU32>,
-    /// The largest record as stored, in bytes.
+    /// The largest record before compression, in bytes.
     pub max_record_size: usize,
+    /// How values are compressed when they are written.
+    pub compression: Option<Codec>,
     /// Writes that add data are refused once live records fill this share of the storage.
     pub stop_writes_used_pct: u8,
     /// Blocks less full than this are cleaned even when there is no shortage of free ones.
@@ -239,6 +243,7 @@ impl Namespace {
             read_rate_limit: None,
             write_rate_limit: None,
             max_record_size: crate::record::MAX_RECORD_BYTES,
+            compression: None,
             stop_writes_used_pct: 90,
             defrag_lwm_pct: 50,
             defrag_rate: Some(64 << 20),

@@ -13,7 +13,7 @@ use super::{
     Durability, Eviction, EvictionOrder, IoMode, LogFormat, MAX_DEVICES, MAX_NAMESPACE_BYTES,
     MIN_DEVICE_BYTES, Namespace, Network, Service, Storage,
 };
-use crate::record::MAX_RECORD_BYTES;
+use crate::record::{Codec, MAX_RECORD_BYTES};
 
 /// One key of the table that describes a `T`.
 pub(super) struct Setting<T> {
@@ -37,6 +37,8 @@ const DURABILITIES: &[(&str, Durability)] = &[
     ("sync", Durability::Sync),
     ("buffered", Durability::Buffered { flush_max: Duration::from_millis(100) }),
 ];
+const COMPRESSIONS: &[(&str, Option<Codec>)] =
+    &[("none", None), ("lz4", Some(Codec::Lz4)), ("zstd", Some(Codec::Zstd))];
 const EVICTIONS: &[(&str, Option<Eviction>)] = &[
     ("noeviction", None),
     ("volatile-ttl", Some(Eviction { only_volatile: true, order: EvictionOrder::Ttl })),
@@ -195,6 +197,13 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
             Ok(())
         },
         show: |namespace| text(show_size(namespace.max_record_size as u64)),
+    },
+    Setting {
+        key: "compression",
+        read: |namespace, value| {
+            value.choice(COMPRESSIONS).map(|codec| namespace.compression = codec)
+        },
+        show: |namespace| word(COMPRESSIONS, namespace.compression),
     },
     Setting {
         key: "stop-writes-used-pct",

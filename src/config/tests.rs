@@ -66,6 +66,7 @@ fn every_setting_is_read_and_prints_back() {
         read-rate-limit = 50_000
         write-rate-limit = 'unlimited'
         max-record-size = '1 mib'
+        compression = 'LZ4'
         stop-writes-used-pct = 80
         defrag-lwm-pct = 60
         defrag-rate = 'Unlimited'
@@ -101,6 +102,7 @@ fn every_setting_is_read_and_prints_back() {
                 read_rate_limit: NonZeroU32::new(50_000),
                 write_rate_limit: None,
                 max_record_size: 1 << 20,
+                compression: Some(Codec::Lz4),
                 stop_writes_used_pct: 80,
                 defrag_lwm_pct: 60,
                 defrag_rate: None,

@@ -1,6 +1,7 @@
 //! Namespaces and transactions over storage. Knows no protocol.
 
 mod counter;
+mod loaded;
 mod locks;
 mod namespace;
 mod rate_limit;
@@ -12,6 +13,7 @@ use futures_util::future::join_all;
 use tokio::sync::SetOnce;
 
 pub use counter::Counter;
+pub use loaded::Loaded;
 pub use locks::WhenHot;
 pub use namespace::{Namespace, Statistics};
 pub use rate_limit::{Access, OverRateLimit, RateStatistics};
@@ -19,7 +21,7 @@ pub use transaction::Transaction;
 
 use crate::config::MAX_NAMESPACES;
 use crate::io::Disk;
-pub use crate::storage::{Error, Loaded, SetStatistics, Summary};
+pub use crate::storage::{Error, SetStatistics, Summary};
 
 /// All of a node's namespaces, shared by its threads.
 pub struct Engine {

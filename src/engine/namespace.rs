@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::loaded::Loader;
 use super::locks::{Locks, WhenHot};
 use super::rate_limit::{Access, OverRateLimit, RateLimit, RateStatistics};
 use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
@@ -17,6 +18,7 @@ use crate::storage::{self, Found, Store, View};
 pub struct Namespace {
     name: String,
     store: Arc<Store>,
+    loader: Loader,
     locks: Locks,
     key_busy: Counter,
     read_rate: RateLimit,
@@ -50,6 +52,7 @@ impl Namespace {
         Self {
             name: config.name.clone(),
             store,
+            loader: Loader::default(),
             locks: Locks::new(workers),
             key_busy: Counter::new(workers),
             read_rate: RateLimit::new(config.read_rate_limit, workers),
@@ -81,8 +84,10 @@ impl Namespace {
 
     /// Its figures.
     pub fn statistics(&self) -> Statistics {
+        let mut store = self.store.statistics();
+        store.damaged_reads += self.loader.damaged_reads();
         Statistics {
-            store: self.store.statistics(),
+            store,
             key_busy: self.key_busy.total(),
             read_rate: self.read_rate.statistics(),
             write_rate: self.write_rate.statistics(),
@@ -111,7 +116,8 @@ impl Namespace {
 
     /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, worker: &Worker, digest: &Digest) -> Result<Option<Loaded>, Error> {
-        self.look(digest, async |found| self.store.load(&worker.disk, digest, found).await).await
+        let (store, disk) = (&self.store, &worker.disk);
+        self.look(digest, async |found| self.loader.load(store, disk, digest, found).await).await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
@@ -173,7 +179,7 @@ impl Namespace {
             turns.push(place.turn().await);
         }
 
-        let mut transaction = Transaction::begin(&self.store, &worker.disk, &digests);
+        let mut transaction = Transaction::begin(&self.store, &self.loader, &worker.disk, &digests);
         let answer = body(&mut transaction).await;
         let commit = transaction.into_commit();
         let awaited = if answer.is_ok() && !commit.records.is_empty() {

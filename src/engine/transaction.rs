@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::loaded::Loader;
 use super::{Error, Loaded, Summary};
 use crate::io::Disk;
 use crate::record::{Digest, OwnedRecord, RecordWriter};
@@ -12,6 +13,7 @@ use crate::storage::{Commit, Found, Store, View};
 /// Its methods panic if given a key that it did not lock.
 pub struct Transaction<'a> {
     store: &'a Store,
+    loader: &'a Loader,
     disk: &'a Disk,
     /// Sorted by digest.
     keys: SmallVec<[Key; 1]>,
@@ -26,19 +28,26 @@ struct Key {
 
 impl<'a> Transaction<'a> {
     /// `digests` must be sorted and locked.
-    pub(super) fn begin(store: &'a Store, disk: &'a Disk, digests: &[Digest]) -> Self {
+    pub(super) fn begin(
+        store: &'a Store,
+        loader: &'a Loader,
+        disk: &'a Disk,
+        digests: &[Digest],
+    ) -> Self {
         let keys: SmallVec<[_; 1]> = digests
             .iter()
             .map(|&digest| Key { digest, found: store.find(&digest, View::Latest), was_put: false })
             .collect();
         let after = keys.iter().filter_map(|key| key.found.ticket()).cloned();
         let commit = Commit { after: after.collect(), ..Commit::default() };
-        Self { store, disk, keys, commit }
+        Self { store, loader, disk, keys, commit }
     }
 
     /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, digest: &Digest) -> Result<Option<Loaded>, Error> {
-        self.store.load(self.disk, digest, &self.keys[self.position(digest)].found).await
+        self.loader
+            .load(self.store, self.disk, digest, &self.keys[self.position(digest)].found)
+            .await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
@@ -48,6 +57,7 @@ impl<'a> Transaction<'a> {
 
     /// Stores a record under its digest, on commit.
     pub fn put(&mut self, record: OwnedRecord) {
+        let record = self.as_stored(record);
         let position = self.position(&record.record().header.digest);
         let key = &mut self.keys[position];
         key.was_put = true;
@@ -65,6 +75,13 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn into_commit(self) -> Commit {
         self.commit
+    }
+
+    fn as_stored(&self, plain: OwnedRecord) -> OwnedRecord {
+        let config = self.store.config();
+        // One over the limit stays plain, so that the store refuses it.
+        let codec = config.compression.filter(|_| plain.bytes().len() <= config.max_record_size);
+        codec.and_then(|codec| plain.record().compressed(codec)).unwrap_or(plain)
     }
 
     fn position(&self, digest: &Digest) -> usize {

@@ -3,11 +3,13 @@
 //! A record has the same bytes in memory and on a device, wherever it is placed.
 
 pub mod bins;
+mod compression;
 mod digest;
 mod varint;
 mod view;
 mod writer;
 
+pub use compression::Codec;
 pub use digest::{Digest, PARTITIONS};
 pub use view::{Malformed, OwnedRecord, Record};
 pub use writer::{RecordWriter, TooLarge};
@@ -47,7 +49,9 @@ mod flag {
     pub const TOMBSTONE: u8 = 1;
     pub const EXPIRES: u8 = 2;
     pub const HAS_KEY: u8 = 4;
-    pub const KNOWN: u8 = TOMBSTONE | EXPIRES | HAS_KEY;
+    pub const LZ4: u8 = 32;
+    pub const ZSTD: u8 = 64;
+    pub const KNOWN: u8 = LZ4 | ZSTD | TOMBSTONE | EXPIRES | HAS_KEY;
 }
 
 /// CRC-32C, the checksum of everything on a device.

@@ -11,7 +11,7 @@ use super::{at, checksum, flag, varint};
 pub struct TooLarge;
 
 /// Encodes one record: the header and key first, then whatever is added as its value.
-pub struct RecordWriter(Vec<u8>);
+pub struct RecordWriter(pub(super) Vec<u8>);
 
 impl RecordWriter {
     /// Starts a record with room for `value_bytes` of value.

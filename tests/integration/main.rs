@@ -5,6 +5,7 @@
 mod bench;
 mod check_config;
 mod common;
+mod compression;
 mod connection;
 mod crashes;
 mod devices;
