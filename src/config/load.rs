@@ -143,6 +143,26 @@ fn read_namespace(table: Value<'_>) -> Result<Namespace> {
     }
     let mut namespace = Namespace::new(name, Storage::Devices(Vec::new()));
     read_table(table, &format!("in [namespace.{name}]"), NAMESPACE, &mut namespace)?;
+    if namespace.storage.is_memory() {
+        check_memory_keys(table)?;
+    } else {
+        check_device_keys(table)?;
+    }
+    Ok(namespace)
+}
+
+fn check_memory_keys(table: Value<'_>) -> Result<()> {
+    let device_keys = ["devices", "files", "durability", "flush-max-ms"];
+    if let Some(value) = device_keys.into_iter().find_map(|key| table.get(key)) {
+        return Err(value.invalid("does not apply with `storage = \"memory\"`"));
+    }
+    table.get("data-size").map(drop).ok_or_else(|| {
+        table.mistake("`storage = \"memory\"` needs a size, such as `data-size = \"4GiB\"`")
+    })
+}
+
+fn check_device_keys(table: Value<'_>) -> Result<()> {
+    let name = table.key;
     match (table.get("devices"), table.get("files"), table.get("filesize")) {
         (Some(_), Some(files), _) => {
             Err(files.mistake("a namespace has `devices` or `files`, not both"))
@@ -153,6 +173,6 @@ fn read_namespace(table: Value<'_>) -> Result<Namespace> {
         (None, Some(files), None) => {
             Err(files.mistake("`files` needs a size for each, such as `filesize = \"64GiB\"`"))
         }
-        _ => Ok(namespace),
+        _ => Ok(()),
     }
 }

@@ -7,7 +7,9 @@ use std::net::TcpListener;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
+use bytesize::ByteSize;
 use rustix::fs::{Access, access};
+use sysinfo::System;
 
 use super::error::Result;
 use super::units::show_size;
@@ -43,7 +45,34 @@ pub(super) fn check(config: &Config, root: Value<'_>) -> Result<()> {
         let list = table.and_then(|table| table.get("devices").or(table.get("files")));
         check_storage(namespace, list.unwrap_or(work_setting), work_directory, &mut in_use)?;
     }
+    check_data_sizes(config, root)
+}
+
+fn check_data_sizes(config: &Config, root: Value<'_>) -> Result<()> {
+    let mut total_bytes = 0;
+    for namespace in &config.namespaces {
+        let Storage::Memory { size } = namespace.storage else { continue };
+        total_bytes += size;
+        let setting = nearest(root, &["namespace", &namespace.name, "data-size"]);
+        let memory = memory_bytes()
+            .map_err(|error| setting.invalid(format_args!("cannot measure memory: {error}")))?;
+        if total_bytes > memory {
+            let (total, memory) = (ByteSize(total_bytes), ByteSize(memory));
+            return Err(setting.invalid(format_args!(
+                "namespaces in memory would take {total}, and this machine or container has \
+                 {memory}"
+            )));
+        }
+    }
     Ok(())
+}
+
+/// The machine's memory, or its container's if that is less.
+fn memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
+    let mut system = System::new()?;
+    system.refresh_memory();
+    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    Ok(system.total_memory().min(container))
 }
 
 /// The value at `keys`, or the closest table around it when a default is in force.
@@ -71,6 +100,7 @@ fn check_storage<'a>(
                 Err(io::Error::other("`work-directory` needs this to be a folder"))
             }
             Storage::Files { size, .. } => inspect_file(path).map(|identity| (identity, size)),
+            Storage::Memory { .. } => unreachable!("memory has no paths"),
         }
         .map_err(|error| refuse(error.to_string()))?;
         if let Some((owner, spelling)) = in_use.insert(identity, (&namespace.name, path)) {

@@ -162,13 +162,24 @@ pub enum Storage {
         /// The `filesize` setting.
         size: u64,
     },
+    /// RAM, empty at each start.
+    Memory {
+        /// The `data-size` setting.
+        size: u64,
+    },
 }
 
 impl Storage {
+    /// Whether its records end with the process, so that nothing should be saved about them.
+    pub fn is_memory(&self) -> bool {
+        matches!(self, Self::Memory { .. })
+    }
+
     /// The devices or files.
     pub fn paths(&self) -> &[PathBuf] {
         match self {
             Self::Devices(paths) | Self::Files { paths, .. } => paths,
+            Self::Memory { .. } => &[],
         }
     }
 }

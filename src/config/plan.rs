@@ -16,6 +16,7 @@ const FIXED_KEYS: &[&str] = &[
     "aerospike",
     "admin",
     "filesize",
+    "data-size",
     "durability",
 ];
 /// Compared path by path, as their order and spelling mean nothing.
@@ -124,6 +125,7 @@ fn kind(storage: &Storage) -> &'static str {
     match storage {
         Storage::Devices(_) => "devices",
         Storage::Files { .. } => "files",
+        Storage::Memory { .. } => "memory",
     }
 }
 

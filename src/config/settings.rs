@@ -33,10 +33,9 @@ pub(super) fn all_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
 const IO_MODES: &[(&str, IoMode)] =
     &[("auto", IoMode::Auto), ("io-uring", IoMode::IoUring), ("portable", IoMode::Portable)];
 const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
-const DURABILITIES: &[(&str, Durability)] = &[
-    ("sync", Durability::Sync),
-    ("buffered", Durability::Buffered { flush_max: Duration::from_millis(100) }),
-];
+const STORAGES: &[(&str, bool)] = &[("device", false), ("memory", true)];
+const BUFFERED: Durability = Durability::Buffered { flush_max: Duration::from_millis(100) };
+const DURABILITIES: &[(&str, Durability)] = &[("sync", Durability::Sync), ("buffered", BUFFERED)];
 const COMPRESSIONS: &[(&str, Option<Codec>)] =
     &[("none", None), ("lz4", Some(Codec::Lz4)), ("zstd", Some(Codec::Zstd))];
 const EVICTIONS: &[(&str, Option<Eviction>)] = &[
@@ -108,7 +107,7 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
         },
         show: |namespace| match &namespace.storage {
             Storage::Devices(paths) => path_list(paths),
-            Storage::Files { .. } => None,
+            _ => None,
         },
     },
     Setting {
@@ -118,21 +117,49 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
         },
         show: |namespace| match &namespace.storage {
             Storage::Files { paths, .. } => path_list(paths),
-            Storage::Devices(_) => None,
+            _ => None,
         },
     },
     Setting {
         key: "filesize",
         read: |namespace, value| {
             let Storage::Files { size, .. } = &mut namespace.storage else {
-                return Err(value.invalid("applies only to `files`; devices are used whole"));
+                return Err(value.invalid(
+                    "applies only to `files`; devices are used whole, and memory has `data-size`",
+                ));
             };
             *size = value.size(MIN_DEVICE_BYTES..=MAX_NAMESPACE_BYTES)?;
             Ok(())
         },
         show: |namespace| match namespace.storage {
             Storage::Files { size, .. } => text(show_size(size)),
-            Storage::Devices(_) => None,
+            _ => None,
+        },
+    },
+    Setting {
+        key: "storage",
+        read: |namespace, value| {
+            if value.choice(STORAGES)? {
+                namespace.storage = Storage::Memory { size: 0 };
+                // A flush to RAM is not worth waiting for, nor a read from it worth caching.
+                (namespace.durability, namespace.cache_size) = (BUFFERED, 0);
+            }
+            Ok(())
+        },
+        show: |namespace| word(STORAGES, namespace.storage.is_memory()),
+    },
+    Setting {
+        key: "data-size",
+        read: |namespace, value| {
+            let Storage::Memory { size } = &mut namespace.storage else {
+                return Err(value.invalid("applies only with `storage = \"memory\"`"));
+            };
+            *size = value.size(MIN_DEVICE_BYTES..=MAX_NAMESPACE_BYTES)?;
+            Ok(())
+        },
+        show: |namespace| match namespace.storage {
+            Storage::Memory { size } => text(show_size(size)),
+            _ => None,
         },
     },
     Setting {
@@ -153,6 +180,7 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
         key: "durability",
         read: |namespace, value| value.choice(DURABILITIES).map(|when| namespace.durability = when),
         show: |namespace| match namespace.durability {
+            _ if namespace.storage.is_memory() => None,
             Durability::Sync => text("sync"),
             Durability::Buffered { .. } => text("buffered"),
         },
@@ -167,6 +195,7 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
             Ok(())
         },
         show: |namespace| match namespace.durability {
+            _ if namespace.storage.is_memory() => None,
             Durability::Buffered { flush_max } => number(flush_max.as_millis()),
             Durability::Sync => None,
         },

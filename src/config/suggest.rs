@@ -12,7 +12,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("service-threads", "threads"),
     ("address", "aerospike"),
     ("port", "aerospike"),
-    ("storage-engine", "devices"),
+    ("storage-engine", "storage"),
     ("commit-to-device", "durability"),
 ];
 

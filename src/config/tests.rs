@@ -76,7 +76,10 @@ fn every_setting_is_read_and_prints_back() {
         max-restart-gap = '1w'
         [namespace.a]
         files = 'a.dat'
-        filesize = 67108864";
+        filesize = 67108864
+        [namespace.m]
+        storage = 'memory'
+        data-size = '64MiB'";
     let at = |name| folder.path().join(name);
     let any_port = "127.0.0.1:0".parse().unwrap();
     let expected = Config {
@@ -112,6 +115,11 @@ fn every_setting_is_read_and_prints_back() {
                 max_restart_gap: Duration::from_secs(7 * 86_400),
             },
             Namespace::new("a", Storage::Files { paths: vec![at("a.dat")], size: 64 << 20 }),
+            Namespace {
+                durability: Durability::Buffered { flush_max: Duration::from_millis(100) },
+                cache_size: 0,
+                ..Namespace::new("m", Storage::Memory { size: 64 << 20 })
+            },
         ],
     };
     assert_eq!(load_in(&folder, text).unwrap(), expected);
@@ -164,6 +172,7 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
         ("durability = 'bufferd'", "did you mean \"buffered\"?"),
         ("flush-max-ms = 10", "only with `durability = \"buffered\"`"),
         ("write-rate-limit = 0", "found 0 (\"unlimited\" is allowed too)"),
+        ("data-size = '1GiB'", "only with `storage = \"memory\"`"),
         ("replication-factor = 0", "from 1 to 255, found 0"),
         ("stop-writes-used-pct = 0.9", "from 1 to 100, found 0.9"),
     ] {
@@ -196,6 +205,20 @@ fn a_mistake_elsewhere_names_its_line_and_cause() {
         ("[namespace.a]\ndevices = ['drumlin.toml']", 2, "not a block device"),
     ] {
         assert_refused(load(text), line, cause);
+    }
+}
+
+#[test]
+fn a_memory_namespace_has_a_size_that_fits_and_no_device_settings() {
+    for (settings, line, cause) in [
+        ("", 1, "needs a size"),
+        ("data-size = '64TiB'", 3, "this machine or container has"),
+        ("durability = 'sync'\ndata-size = '64MiB'", 3, "`durability`: does not apply"),
+        ("flush-max-ms = 5\ndata-size = '64MiB'", 3, "`flush-max-ms`: does not apply"),
+        ("files = ['a']\ndata-size = '64MiB'", 3, "`files`: does not apply"),
+        ("filesize = '64MiB'", 3, "memory has `data-size`"),
+    ] {
+        assert_refused(load(format!("[namespace.a]\nstorage = 'memory'\n{settings}")), line, cause);
     }
 }
 

@@ -1,4 +1,4 @@
-//! An open block device, data file or simulated drive, and its blocking operations.
+//! An open block device, data file, memfd or simulated drive, and its blocking operations.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Seek};
@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{AtFlags, FallocateFlags, OFlags, SeekFrom, StatxFlags};
+use rustix::fs::{AtFlags, FallocateFlags, MemfdFlags, OFlags, SeekFrom, StatxFlags};
 use rustix::io::Errno;
 use tracing::warn;
 
@@ -27,6 +27,8 @@ pub struct Device {
 pub(super) enum Medium {
     Block(File),
     File(File),
+    /// A memfd. It never waits for a drive, so it is read and written without a queue.
+    Memory(File),
     Simulated(Drive),
 }
 
@@ -55,6 +57,13 @@ impl Device {
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
         folder.sync_all()?;
         Self::open(path)
+    }
+
+    /// A blank device that takes RAM as it fills, and whose contents end with it.
+    pub fn memory(size: u64) -> io::Result<Self> {
+        let file = File::from(rustix::fs::memfd_create("drumlin", MemfdFlags::CLOEXEC)?);
+        file.set_len(size)?;
+        Ok(Self { path: "memory".into(), size, read_unit: 512, medium: Medium::Memory(file) })
     }
 
     /// A device backed by a simulated drive.
@@ -117,7 +126,7 @@ impl Device {
     /// Has the file system set a range aside, so that writes to it cannot run out of space.
     pub fn reserve(&self, offset: u64, length: u64) -> io::Result<()> {
         match &self.medium {
-            Medium::File(file) => {
+            Medium::File(file) | Medium::Memory(file) => {
                 match rustix::fs::fallocate(file, FallocateFlags::empty(), offset, length) {
                     Ok(()) | Err(Errno::OPNOTSUPP) => Ok(()),
                     Err(error) => Err(error.into()),
@@ -131,10 +140,12 @@ impl Device {
     /// The first page at or after `offset` that may hold anything but zeros.
     pub fn next_data(&self, offset: u64) -> io::Result<Option<u64>> {
         let found = match &self.medium {
-            Medium::File(file) => match rustix::fs::seek(file, SeekFrom::Data(offset)) {
-                Err(Errno::NXIO) => None,
-                found => Some(found?),
-            },
+            Medium::File(file) | Medium::Memory(file) => {
+                match rustix::fs::seek(file, SeekFrom::Data(offset)) {
+                    Err(Errno::NXIO) => None,
+                    found => Some(found?),
+                }
+            }
             Medium::Block(_) => (offset < self.size).then_some(offset),
             Medium::Simulated(drive) => drive.next_data(offset),
         };
@@ -144,7 +155,7 @@ impl Device {
     /// Makes durable whatever an earlier process left in the drive's volatile cache.
     pub fn flush(&self) -> io::Result<()> {
         match &self.medium {
-            Medium::Block(file) | Medium::File(file) => file.sync_data(),
+            Medium::Block(file) | Medium::File(file) | Medium::Memory(file) => file.sync_data(),
             Medium::Simulated(drive) => drive.flush(),
         }
     }
@@ -152,14 +163,18 @@ impl Device {
     /// Reads into an aligned buffer with one blocking call, which stops short at the end.
     pub fn read_some(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         match &self.medium {
-            Medium::Block(file) | Medium::File(file) => file.read_at(into, offset),
+            Medium::Block(file) | Medium::File(file) | Medium::Memory(file) => {
+                file.read_at(into, offset)
+            }
             Medium::Simulated(drive) => drive.read(offset, into),
         }
     }
 
     pub(super) fn write_now(&self, offset: u64, bytes: &[u8]) -> io::Result<usize> {
         match &self.medium {
-            Medium::Block(file) | Medium::File(file) => file.write_at(bytes, offset),
+            Medium::Block(file) | Medium::File(file) | Medium::Memory(file) => {
+                file.write_at(bytes, offset)
+            }
             Medium::Simulated(drive) => drive.finish_write(drive.start_write(offset, bytes)?),
         }
     }

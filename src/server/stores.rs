@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use tracing::info;
 
 use super::work_directory::{Identity, WorkDirectory};
-use crate::config::{self, Config};
-use crate::io::Clock;
-use crate::storage::{Keeper, Members, OpenError, Overwrite, Problem, Recovery, Store, StoreId};
+use crate::config::{self, Config, Storage};
+use crate::io::{Clock, Device};
+use crate::storage::{
+    DEFAULT_BLOCK_BYTES, Keeper, Members, OpenError, Overwrite, Problem, Recovery, Store, StoreId,
+};
 
 /// How stores are opened.
 #[derive(Clone, Copy)]
@@ -39,8 +41,11 @@ pub fn open(
     let opened = namespaces.iter().zip(found).map(open).collect::<anyhow::Result<Vec<_>>>()?;
     // Only now, so that a failure above does not tie a new namespace to its devices.
     for (namespace, (id, _)) in namespaces.iter().zip(&opened) {
-        directory.remember(namespace, *id)?;
+        if !namespace.storage.is_memory() {
+            directory.remember(namespace, *id)?;
+        }
     }
+    directory.keep_name()?;
     Ok(opened.into_iter().map(|(_, opened)| opened).collect())
 }
 
@@ -51,13 +56,23 @@ fn open_one(
     Opening { threads, accept_loss }: Opening,
 ) -> anyhow::Result<(StoreId, Opened)> {
     let started = Instant::now();
-    let members = members.map_or_else(|| Members::format(namespace, Overwrite::Nothing), Ok)?;
+    let members = match (members, &namespace.storage) {
+        (Some(members), _) => members,
+        (None, &Storage::Memory { size }) => create_in_memory(&namespace.name, size)?,
+        (None, _) => Members::format(namespace, Overwrite::Nothing)?,
+    };
     let id = members.id();
     let recovery = Recovery { threads, clock: Clock::system(), accept_loss };
     let (store, keeper) = Store::open(namespace, members, &recovery)?;
     let (records, ms) = (store.statistics().objects, started.elapsed().as_millis() as u64);
     info!(namespace = namespace.name, records, ms, "opened");
     Ok((id, Opened { store, keeper }))
+}
+
+fn create_in_memory(name: &str, size: u64) -> anyhow::Result<Members> {
+    let (device, mut seed) = (Device::memory(size).context("cannot set memory aside")?, [0; 32]);
+    getrandom::fill(&mut seed)?;
+    Ok(Members::create(name, vec![Arc::new(device)], DEFAULT_BLOCK_BYTES, seed)?)
 }
 
 /// Finds the faults in a configuration's devices that would stop a node before its recovery.
@@ -76,6 +91,11 @@ pub fn format(
     namespace: &config::Namespace,
     overwrite: Overwrite,
 ) -> anyhow::Result<()> {
+    ensure!(
+        !namespace.storage.is_memory(),
+        "{} is in memory, and is empty at each start",
+        label(namespace)
+    );
     let mut directory = WorkDirectory::claim(&config.service.work_directory)?;
     let mut members = Members::format(namespace, overwrite).with_context(|| label(namespace))?;
     members.begin_run().with_context(|| label(namespace))?;
@@ -87,6 +107,9 @@ fn find_all(
     identity: &Identity,
 ) -> anyhow::Result<Vec<Option<Members>>> {
     let find = |namespace: &config::Namespace| {
+        if namespace.storage.is_memory() {
+            return Ok(None);
+        }
         let remembered = identity.of(&namespace.name);
         let members = Members::open(namespace, remembered.map(|remembered| remembered.store));
         let members = members.and_then(|members| match members {

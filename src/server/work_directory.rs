@@ -89,6 +89,11 @@ impl WorkDirectory {
         self.save()
     }
 
+    /// Saves the node's name, for a node that has had no store to remember.
+    pub fn keep_name(&self) -> anyhow::Result<()> {
+        if self.path.join(FILE_NAME).exists() { Ok(()) } else { self.save() }
+    }
+
     fn save(&self) -> anyhow::Result<()> {
         let path = self.path.join(FILE_NAME);
         let save = || {

@@ -70,7 +70,7 @@ pub fn namespace(service: &Service, name: &str) -> String {
         ("transaction-pending-limit", &config.transaction_pending_limit.unwrap_or(0)),
         ("read-rate-limit", &config.read_rate_limit.map_or(0, NonZeroU32::get)),
         ("write-rate-limit", &config.write_rate_limit.map_or(0, NonZeroU32::get)),
-        ("storage-engine", &"device"),
+        ("storage-engine", &if config.storage.is_memory() { "memory" } else { "device" }),
         ("storage-engine.stop-writes-used-pct", &config.stop_writes_used_pct),
         ("strong-consistency", &false),
     ])
