@@ -8,14 +8,17 @@ use tokio::sync::oneshot;
 pub enum Action {
     /// Read the configuration file again, and follow it.
     Reload,
+    /// Accept that the system clock is right, after a long gap between two runs.
+    ConfirmTime,
 }
 
 impl Action {
-    pub(super) const ALL: &[Self] = &[Self::Reload];
+    pub(super) const ALL: &[Self] = &[Self::Reload, Self::ConfirmTime];
 
     pub(super) fn path(self) -> &'static str {
         match self {
             Self::Reload => "/api/v1/reload",
+            Self::ConfirmTime => "/api/v1/confirm-time",
         }
     }
 }

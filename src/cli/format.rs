@@ -1,8 +1,8 @@
 //! `drumlin format`: makes a namespace's devices into a new, empty store.
 
-use anyhow::bail;
+use std::path::PathBuf;
 
-use super::node_config::{NodeConfig, start_logging};
+use super::node_config::{NodeConfig, named, start_logging, which_namespace};
 use crate::server;
 use crate::storage::Overwrite;
 
@@ -16,17 +16,22 @@ pub struct Arguments {
     /// Destroy whatever the devices hold: a file system, other data, or Drumlin's own records
     #[arg(long)]
     force: bool,
+    /// Only make this one device count as blank, so that it can be added to its namespace
+    #[arg(long, value_name = "PATH", requires = "force", conflicts_with = "namespace")]
+    device: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let config = arguments.config.load()?;
-    let is_named = |name: &String| arguments.namespace.as_ref().is_none_or(|wanted| wanted == name);
-    let chosen: Vec<_> = config.namespaces.iter().filter(|each| is_named(&each.name)).collect();
-    let [namespace] = chosen[..] else {
-        let names: Vec<_> = config.namespaces.iter().map(|each| each.name.as_str()).collect();
-        bail!("give --namespace one of these: {}", names.join(", "));
-    };
     start_logging(&config);
+    if let Some(device) = &arguments.device {
+        server::blank_device(&config, device)?;
+        println!("{} counts as blank", device.display());
+        return Ok(());
+    }
+    let [namespace] = named(&config, arguments.namespace.as_deref())?[..] else {
+        return Err(which_namespace(&config));
+    };
     let overwrite = if arguments.force { Overwrite::Anything } else { Overwrite::Nothing };
     server::format(&config, namespace, overwrite)?;
     println!("namespace {} is formatted and empty", namespace.name);

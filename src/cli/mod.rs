@@ -4,6 +4,7 @@ mod action;
 mod bench;
 mod check_config;
 mod format;
+mod inspect;
 mod node_config;
 mod serve;
 
@@ -27,6 +28,10 @@ enum Command {
     Serve(serve::Arguments),
     /// Have a running node read its configuration file again, and print what changed.
     Reload(action::Arguments),
+    /// Tell a running node that its clock is right, so that it purges what has expired by it.
+    ConfirmTime(action::Arguments),
+    /// Check a stopped node's devices, and show their fill, fragmentation and damage.
+    Inspect(inspect::Arguments),
     /// Make a namespace's devices into a new, empty store.
     Format(format::Arguments),
     /// Check a configuration file and print the settings in force.
@@ -40,6 +45,8 @@ pub fn run() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Reload(arguments) => action::run(Action::Reload, arguments),
+        Command::ConfirmTime(arguments) => action::run(Action::ConfirmTime, arguments),
+        Command::Inspect(arguments) => inspect::run(arguments),
         Command::Format(arguments) => format::run(arguments),
         Command::CheckConfig(arguments) => check_config::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),

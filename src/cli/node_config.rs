@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Config, ConfigError, LogFormat, Source};
+use crate::config::{Config, ConfigError, LogFormat, Namespace, Source};
 
 #[derive(clap::Args)]
 pub struct NodeConfig {
@@ -23,6 +23,19 @@ impl NodeConfig {
     pub fn source(&self) -> Source {
         Source { file: self.config.clone(), threads: None }
     }
+}
+
+/// The namespace that `--namespace` names, or all of them.
+pub fn named<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<Vec<&'a Namespace>> {
+    match name {
+        None => Ok(config.namespaces.iter().collect()),
+        Some(name) => Ok(vec![config.namespace(name).ok_or_else(|| which_namespace(config))?]),
+    }
+}
+
+pub fn which_namespace(config: &Config) -> anyhow::Error {
+    let names: Vec<_> = config.namespaces.iter().map(|each| each.name.as_str()).collect();
+    anyhow::anyhow!("give --namespace one of these: {}", names.join(", "))
 }
 
 /// Logs to standard error, at the level that `DRUMLIN_LOG` gives.

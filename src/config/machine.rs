@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bytesize::ByteSize;
 use rustix::fs::{Access, access};
-use sysinfo::System;
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::error::Result;
 use super::units::show_size;
@@ -54,7 +54,7 @@ fn check_data_sizes(config: &Config, root: Value<'_>) -> Result<()> {
         let Storage::Memory { size } = namespace.storage else { continue };
         total_bytes += size;
         let setting = nearest(root, &["namespace", &namespace.name, "data-size"]);
-        let memory = memory_bytes()
+        let memory = machine_memory_bytes()
             .map_err(|error| setting.invalid(format_args!("cannot measure memory: {error}")))?;
         if total_bytes > memory {
             let (total, memory) = (ByteSize(total_bytes), ByteSize(memory));
@@ -68,11 +68,15 @@ fn check_data_sizes(config: &Config, root: Value<'_>) -> Result<()> {
 }
 
 /// The machine's memory, or its container's if that is less.
-fn memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
-    let mut system = System::new()?;
+pub fn machine_memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
+    let (mut system, own) = (System::new()?, Pid::from_u32(std::process::id()));
     system.refresh_memory();
-    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    Ok(system.total_memory().min(container))
+    let nothing = ProcessRefreshKind::nothing();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, nothing);
+    // A container's limit is on the root group that it sees, and a service's on its own.
+    let groups = [system.cgroup_limits(), system.process(own).and_then(Process::cgroup_limits)];
+    let limits = groups.into_iter().flatten().map(|limits| limits.total_memory);
+    Ok(limits.fold(system.total_memory(), u64::min))
 }
 
 /// The value at `keys`, or the closest table around it when a default is in force.

@@ -21,7 +21,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::ConfigError;
-pub use plan::{DeviceChange, NeedsRestart, Plan};
+pub use machine::machine_memory_bytes;
+pub use plan::{DeviceChange, NeedsRestart, Plan, missing_from};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 

@@ -115,7 +115,7 @@ impl DeviceChange {
 }
 
 /// Those of `paths` that `list` lacks under any spelling.
-fn missing_from(list: &[PathBuf], paths: &[PathBuf]) -> Vec<PathBuf> {
+pub fn missing_from(list: &[PathBuf], paths: &[PathBuf]) -> Vec<PathBuf> {
     let resolve = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
     let list: Vec<_> = list.iter().map(resolve).collect();
     paths.iter().filter(|path| !list.contains(&resolve(path))).cloned().collect()

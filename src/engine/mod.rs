@@ -1,6 +1,7 @@
 //! Namespaces and transactions over storage. Knows no protocol.
 
 mod counter;
+mod eviction;
 mod loaded;
 mod locks;
 mod namespace;
@@ -71,12 +72,12 @@ impl Engine {
         self.workers
     }
 
-    /// Flushes this worker's share of all writes, in namespaces added later too.
+    /// Does this worker's share of flushing and background work, in namespaces added later too.
     /// Ends after [`close`](Self::close).
-    pub async fn flush_on(&self, worker: &Worker) {
+    pub async fn run_on(&self, worker: &Worker) {
         join_all(self.slots.iter().map(async |slot| {
             if let Some(namespace) = slot.wait().await {
-                Box::pin(run_tasks(namespace, worker)).await;
+                Box::pin(namespace.run_on(worker, self.workers)).await;
             }
         }))
         .await;
@@ -86,13 +87,5 @@ impl Engine {
     pub fn close(&self) {
         self.namespaces().for_each(|namespace| namespace.store().close());
         self.slots.iter().for_each(|slot| drop(slot.set(None)));
-    }
-}
-
-/// All that one worker does for one namespace besides serving requests.
-async fn run_tasks(namespace: &Namespace, worker: &Worker) {
-    let store = namespace.store();
-    if worker.number < store.stream_count() {
-        store.run_stream(worker.number, &worker.disk).await;
     }
 }

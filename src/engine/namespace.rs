@@ -4,15 +4,17 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use smallvec::SmallVec;
 
+use super::eviction::Evictor;
 use super::loaded::Loader;
-use super::locks::{Locks, WhenHot};
+use super::locks::{Locks, Place, WhenHot};
 use super::rate_limit::{Access, OverRateLimit, RateLimit, RateStatistics};
 use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
 use crate::config::{self, Durability};
 use crate::record::Digest;
-use crate::storage::{self, Found, Store, View};
+use crate::storage::{self, Found, Store, Ticket, View};
 
 /// A key space with its own storage and limits.
 pub struct Namespace {
@@ -20,6 +22,7 @@ pub struct Namespace {
     store: Arc<Store>,
     loader: Loader,
     locks: Locks,
+    evictor: Evictor,
     key_busy: Counter,
     read_rate: RateLimit,
     write_rate: RateLimit,
@@ -31,6 +34,8 @@ pub struct Statistics {
     store: storage::Statistics,
     /// Transactions refused because their key was hot.
     pub key_busy: u64,
+    /// Records deleted to make room.
+    pub evicted: u64,
     /// What `read-rate-limit` has done.
     pub read_rate: RateStatistics,
     /// What `write-rate-limit` has done.
@@ -54,6 +59,7 @@ impl Namespace {
             store,
             loader: Loader::default(),
             locks: Locks::new(workers),
+            evictor: Evictor::new(workers),
             key_busy: Counter::new(workers),
             read_rate: RateLimit::new(config.read_rate_limit, workers),
             write_rate: RateLimit::new(config.write_rate_limit, workers),
@@ -75,6 +81,7 @@ impl Namespace {
         self.read_rate.set(config.read_rate_limit);
         self.write_rate.set(config.write_rate_limit);
         self.store.reconfigure(config);
+        self.evictor.wake();
     }
 
     /// The time by which its records expire, in Unix milliseconds.
@@ -85,10 +92,11 @@ impl Namespace {
     /// Its figures.
     pub fn statistics(&self) -> Statistics {
         let mut store = self.store.statistics();
-        store.damaged_reads += self.loader.damaged_reads();
+        store.totals.damaged_reads += self.loader.damaged_reads();
         Statistics {
             store,
             key_busy: self.key_busy.total(),
+            evicted: self.evictor.evicted.total(),
             read_rate: self.read_rate.statistics(),
             write_rate: self.write_rate.statistics(),
         }
@@ -168,27 +176,22 @@ impl Namespace {
         let mut digests = SmallVec::<[Digest; 1]>::from_slice(digests);
         digests.sort_unstable();
         digests.dedup();
-        let limit = self.config().transaction_pending_limit.filter(|_| when_hot == WhenHot::Refuse);
+        let (limit, evicts) = {
+            let config = self.config();
+            (
+                config.transaction_pending_limit.filter(|_| when_hot == WhenHot::Refuse),
+                config.eviction.is_some(),
+            )
+        };
+        // Before taking any lock, since eviction leaves busy keys alone.
+        let expects_eviction = evicts && self.evictor.make_room(&self.store).await;
         let places = digests.iter().map(|digest| self.locks.join(*digest, limit));
         let Some(places) = places.collect::<Option<SmallVec<[_; 1]>>>() else {
             self.key_busy.add(worker, 1);
             return Err(Error::KeyBusy.into());
         };
-        let mut turns = SmallVec::<[_; 1]>::new();
-        for place in &places {
-            turns.push(place.turn().await);
-        }
-
-        let mut transaction = Transaction::begin(&self.store, &self.loader, &worker.disk, &digests);
-        let answer = body(&mut transaction).await;
-        let commit = transaction.into_commit();
-        let awaited = if answer.is_ok() && !commit.records.is_empty() {
-            SmallVec::from([self.store.append(worker.number, commit).await?])
-        } else {
-            commit.after
-        };
-        drop(turns);
-
+        let (answer, awaited) =
+            self.commit(worker, &digests, &places, expects_eviction, body).await?;
         if self.view() == View::Durable {
             for ticket in &awaited {
                 ticket.outcome().await?;
@@ -197,7 +200,59 @@ impl Namespace {
         answer
     }
 
-    pub(super) fn store(&self) -> &Store {
+    /// Like [`transact`](Self::transact) on those of `digests` that no one else is writing, which
+    /// `body` is given. Returns once the index shows the result.
+    pub(super) async fn transact_on_idle<T>(
+        &self,
+        worker: &Worker,
+        mut digests: Vec<Digest>,
+        body: impl AsyncFnOnce(&mut Transaction<'_>, &[Digest]) -> T,
+    ) -> Result<T, Error> {
+        digests.sort_unstable();
+        let mut places = Vec::new();
+        digests.retain(|digest| {
+            self.locks.join(*digest, Some(0)).map(|place| places.push(place)).is_some()
+        });
+        let body = async |transaction: &mut Transaction<'_>| Ok(body(transaction, &digests).await);
+        let (answer, awaited) = self.commit(worker, &digests, &places, false, body).await?;
+        drop(places);
+        for ticket in &awaited {
+            self.store.flush_now(ticket).await?;
+        }
+        answer
+    }
+
+    /// Returns the answer of `body`, and the flushes that it stands or falls with.
+    async fn commit<T, E>(
+        &self,
+        worker: &Worker,
+        digests: &[Digest],
+        places: &[Place<'_>],
+        expects_eviction: bool,
+        body: impl AsyncFnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<(Result<T, E>, SmallVec<[Ticket; 1]>), Error> {
+        let mut turns = SmallVec::<[_; 1]>::new();
+        for place in places {
+            turns.push(place.turn().await);
+        }
+        let mut transaction = Transaction::begin(&self.store, &self.loader, &worker.disk, digests);
+        let answer = body(&mut transaction).await;
+        let mut commit = transaction.into_commit();
+        if answer.is_err() || commit.records.is_empty() {
+            return Ok((answer, commit.after));
+        }
+        commit.expects_eviction = expects_eviction;
+        Ok((answer, SmallVec::from([self.store.append(worker.number, commit).await?])))
+    }
+
+    /// All that one of `workers` does for it besides serving requests.
+    pub(super) async fn run_on(&self, worker: &Worker, workers: usize) {
+        let evicting = (worker.number + 1 == workers).then(|| self.evictor.run(self, worker));
+        tokio::join!(biased; self.store.run_on(worker.number, &worker.disk), OptionFuture::from(evicting));
+    }
+
+    /// Its storage.
+    pub fn store(&self) -> &Arc<Store> {
         &self.store
     }
 

@@ -62,6 +62,7 @@ impl<'a> Transaction<'a> {
         let key = &mut self.keys[position];
         key.was_put = true;
         self.commit.grows |= record.bytes().len() > key.found.bytes();
+        self.commit.adds_key |= key.found.bytes() == 0;
         self.commit.records.push(record);
     }
 
@@ -69,7 +70,7 @@ impl<'a> Transaction<'a> {
     pub fn delete(&mut self, digest: Digest) {
         let key = &self.keys[self.position(&digest)];
         if key.was_put || !key.found.is_absent() {
-            self.commit.records.push(RecordWriter::tombstone(digest, self.store.now_ms()));
+            self.commit.records.push(RecordWriter::tombstone(digest, None));
         }
     }
 

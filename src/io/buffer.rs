@@ -9,7 +9,7 @@ use bytes::{Buf, BytesMut};
 use super::PAGE_BYTES;
 
 /// The sizes of a thread's reusable buffers, and how many it has of each.
-const SHELVES: [(usize, usize); 3] = [(PAGE_BYTES, 256), (16 << 10, 64), (512 << 10, 4)];
+const SHELVES: [(usize, usize); 3] = [(PAGE_BYTES, 256), (16 << 10, 64), (512 << 10, 8)];
 
 /// Page-aligned bytes. Their contents are arbitrary until written.
 pub struct Buffer {
@@ -30,7 +30,8 @@ pub(super) struct Pool {
     arena: Range<*const u8>,
 }
 
-fn aligned(length: usize) -> BytesMut {
+/// Page-aligned zeros that threads can pass around.
+pub fn aligned(length: usize) -> BytesMut {
     let mut bytes = BytesMut::zeroed(length + PAGE_BYTES);
     bytes.advance(bytes.as_ptr().align_offset(PAGE_BYTES));
     bytes.truncate(length);

@@ -43,29 +43,29 @@ impl Disk {
         work(&Self::blocking()).now_or_never().expect("a blocking disk never suspends")
     }
 
+    /// Lets the thread's requests have a turn, between two slices of background work.
+    pub async fn give_way(&self) {
+        match &self.queue {
+            Queue::Ring(ring) => ring.next_turn().await,
+            Queue::Aio(_) => tokio::task::yield_now().await,
+            Queue::Blocking => {}
+            Queue::Simulated => tokio::time::sleep(std::time::Duration::from_millis(1)).await,
+        }
+    }
+
     /// A buffer to fill and [`write`](Self::write).
     pub fn buffer(&self, length: usize) -> Buffer {
         self.pool.take(length)
     }
 
     /// Reads `length` bytes. Both numbers must be multiples of the device's read unit.
-    pub fn read(
-        &self,
+    pub fn read<'a>(
+        &'a self,
         device: &Arc<Device>,
         offset: u64,
         length: usize,
-    ) -> impl Future<Output = io::Result<Buffer>> {
-        self.read_into(device, offset, self.buffer(length))
-    }
-
-    /// Like [`read`](Self::read), filling a buffer that the caller already has.
-    pub fn read_into(
-        &self,
-        device: &Arc<Device>,
-        offset: u64,
-        buffer: Buffer,
-    ) -> impl Future<Output = io::Result<Buffer>> {
-        let device = Arc::clone(device);
+    ) -> impl Future<Output = io::Result<Buffer>> + use<'a> {
+        let (device, buffer) = (Arc::clone(device), self.buffer(length));
         self.run(Transfer { direction: Direction::Read, device, offset, buffer, done: 0 })
     }
 

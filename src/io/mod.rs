@@ -13,17 +13,19 @@ mod folder;
 mod portable;
 mod reactor;
 mod ring;
+mod salvage;
 pub mod simulated;
 mod socket;
 mod transfer;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, aligned};
 pub use cache_file::{CacheFile, Replacement};
 pub use clock::Clock;
 pub use device::Device;
 pub use disk::Disk;
 pub use folder::make_folder;
 pub use reactor::{Io, Reactor};
+pub use salvage::Unreadable;
 pub use socket::Socket;
 
 /// The alignment of every buffer and every write. It suits 512-byte, 512e and 4Kn drives alike.

@@ -3,7 +3,7 @@
 //! It is as unkind as `storage-format.md` lets a device be. Writes finish in any order. When the
 //! power goes, each sector of an unfinished write is kept, dropped or filled with noise.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,14 +21,17 @@ pub struct Drive {
     state: Arc<Mutex<State>>,
 }
 
+#[derive(Clone)]
 struct State {
     rng: Rng,
     /// Stable storage, by offset of the sector.
-    sectors: BTreeMap<u64, Box<[u8]>>,
+    sectors: BTreeMap<u64, Arc<[u8]>>,
     /// Writes that reads can see and a power cut can lose, oldest first.
     volatile: BTreeMap<u64, (u64, Vec<u8>)>,
     next_write: u64,
     faults: Faults,
+    /// Sectors that fail to read until they are written.
+    bad_sectors: BTreeSet<u64>,
 }
 
 /// What a drive does wrong.
@@ -42,13 +45,16 @@ pub struct Faults {
     pub out_of_space: bool,
     /// Reads fail.
     pub unreadable: bool,
+    /// This share of a running node's reads fail, at random.
+    pub failing_reads_percent: u8,
 }
 
 impl Drive {
     /// A drive of zeros that refuses reads not aligned to `sector_bytes`.
     pub fn new(size: u64, sector_bytes: usize, seed: u64) -> Self {
-        let (sectors, volatile, next_write, faults) = Default::default();
-        let state = State { rng: Rng::with_seed(seed), sectors, volatile, next_write, faults };
+        let (sectors, volatile, next_write, faults, bad_sectors) = Default::default();
+        let rng = Rng::with_seed(seed);
+        let state = State { rng, sectors, volatile, next_write, faults, bad_sectors };
         Self { size, sector_bytes, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -67,10 +73,10 @@ impl Drive {
             for (index, sector) in bytes.chunks_mut(self.sector_bytes).enumerate() {
                 let at = offset + (index * self.sector_bytes) as u64;
                 if state.rng.u8(..100) < kept_percent {
-                    state.sectors.insert(at, sector.into());
+                    state.sectors.insert(at, Arc::from(&*sector));
                 } else if kept_percent > 0 && state.sectors.contains_key(&at) && state.rng.bool() {
                     state.rng.fill(sector);
-                    state.sectors.insert(at, sector.into());
+                    state.sectors.insert(at, Arc::from(&*sector));
                 }
             }
         }
@@ -81,7 +87,19 @@ impl Drive {
         let within = offset as usize % self.sector_bytes;
         let mut state = self.state.lock();
         let sector = state.sectors.entry(offset - within as u64);
-        sector.or_insert_with(|| vec![0; self.sector_bytes].into())[within] ^= 0x10;
+        let sector = sector.or_insert_with(|| vec![0; self.sector_bytes].into());
+        Arc::make_mut(sector)[within] ^= 0x10;
+    }
+
+    /// Makes the sector at `offset` fail every read until it is written again.
+    pub fn spoil(&self, offset: u64) {
+        self.state.lock().bad_sectors.insert(offset - offset % self.sector_bytes as u64);
+    }
+
+    /// Another drive that holds what this one does now.
+    #[must_use]
+    pub fn duplicate(&self) -> Self {
+        Self { state: Arc::new(Mutex::new(self.state.lock().clone())), ..*self }
     }
 
     /// Where `needle` first lies within one stable sector.
@@ -121,11 +139,10 @@ impl Drive {
 
     pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         self.check_range(offset, into, self.sector_bytes)?;
-        let state = self.state.lock();
-        if state.faults.unreadable {
+        let (state, end) = (self.state.lock(), offset + into.len() as u64);
+        if state.faults.unreadable || state.bad_sectors.range(offset..end).next().is_some() {
             return Err(io::Error::from_raw_os_error(libc::EIO));
         }
-        let end = offset + into.len() as u64;
         into.fill(0);
         let stable = state.sectors.range(offset..end).map(|(at, bytes)| (*at, &bytes[..]));
         for (at, bytes) in stable.chain(state.volatile.values().map(|(at, b)| (*at, &b[..]))) {
@@ -164,7 +181,11 @@ impl Drive {
 
     pub(super) async fn slow_read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         self.delay().await;
-        self.read(offset, into)
+        let fails = {
+            let state = &mut *self.state.lock();
+            state.rng.u8(..100) < state.faults.failing_reads_percent
+        };
+        if fails { Err(io::Error::from_raw_os_error(libc::EIO)) } else { self.read(offset, into) }
     }
 
     /// Sometimes writes only the first pages, as a real call may.
@@ -178,14 +199,19 @@ impl Drive {
     async fn delay(&self) {
         let milliseconds = {
             let rng = &mut self.state.lock().rng;
-            if rng.u8(..20) == 0 { rng.u64(..60) } else { rng.u64(..4) }
+            match rng.u8(..100) {
+                0 => rng.u64(..300),
+                1..5 => rng.u64(..60),
+                _ => rng.u64(..4),
+            }
         };
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
     }
 
     fn make_stable(&self, state: &mut State, (offset, bytes): (u64, Vec<u8>)) {
         let offsets = (offset..).step_by(self.sector_bytes);
-        state.sectors.extend(offsets.zip(bytes.chunks(self.sector_bytes).map(Box::from)));
+        state.sectors.extend(offsets.zip(bytes.chunks(self.sector_bytes).map(Arc::from)));
+        state.bad_sectors.retain(|at| !(offset..offset + bytes.len() as u64).contains(at));
     }
 
     fn check_range(&self, offset: u64, bytes: &[u8], unit: usize) -> io::Result<()> {

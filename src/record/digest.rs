@@ -10,6 +10,13 @@ pub const PARTITIONS: usize = 4096;
 pub struct Digest(pub [u8; 20]);
 
 impl Digest {
+    /// The lowest digest with this [`prefix`](Self::prefix).
+    pub fn from_prefix(prefix: u32) -> Self {
+        let mut digest = [0; 20];
+        digest[..4].copy_from_slice(&prefix.to_le_bytes());
+        Self(digest)
+    }
+
     /// The partition that holds this record.
     pub fn partition(&self) -> usize {
         self.prefix() as usize % PARTITIONS

@@ -49,9 +49,10 @@ mod flag {
     pub const TOMBSTONE: u8 = 1;
     pub const EXPIRES: u8 = 2;
     pub const HAS_KEY: u8 = 4;
+    pub const MARKER: u8 = 16;
     pub const LZ4: u8 = 32;
     pub const ZSTD: u8 = 64;
-    pub const KNOWN: u8 = LZ4 | ZSTD | TOMBSTONE | EXPIRES | HAS_KEY;
+    pub const KNOWN: u8 = TOMBSTONE | EXPIRES | HAS_KEY | MARKER | LZ4 | ZSTD;
 }
 
 /// CRC-32C, the checksum of everything on a device.

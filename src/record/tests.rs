@@ -41,7 +41,11 @@ fn a_record_reads_back_whatever_follows_it() {
     let bins: Vec<_> = bins::iter(record.value).collect();
     assert_eq!(bins, [Ok(Bin { name: b"v", particle: 4, data: b"hi" })]);
     assert!(!record.is_tombstone());
-    assert!(RecordWriter::tombstone(HEADER.digest, 1).record().is_tombstone());
+    for first_sequence in [None, Some(u64::MAX - 1)] {
+        let tombstone = RecordWriter::tombstone(HEADER.digest, first_sequence);
+        assert!(tombstone.record().is_tombstone());
+        assert_eq!(tombstone.record().first_sequence(), first_sequence);
+    }
 }
 
 #[test]

@@ -34,9 +34,9 @@ impl<'a> Record<'a> {
         Self::decode(bytes).expect("these bytes were checked before")
     }
 
-    /// The digest prefix that a record starting at `bytes` would have. Checks nothing.
-    pub fn claimed_prefix(bytes: &[u8]) -> Option<u32> {
-        bytes.get(at::DIGEST..)?.try_get_u32_le().ok()
+    /// The digest that a record starting at `bytes` would have. Checks nothing.
+    pub fn claimed_digest(bytes: &[u8]) -> Option<Digest> {
+        bytes.get(at::DIGEST..)?.first_chunk().copied().map(Digest)
     }
 
     fn decode(bytes: &'a [u8]) -> Option<Self> {
@@ -77,6 +77,21 @@ impl<'a> Record<'a> {
     /// Whether it says that its key was deleted.
     pub fn is_tombstone(&self) -> bool {
         self.bytes[at::FLAGS] & flag::TOMBSTONE != 0
+    }
+
+    /// For a tombstone that is a copy, the sequence of the original's batch.
+    pub fn first_sequence(&self) -> Option<u64> {
+        Some((&self.bytes[at::GENERATION..]).get_u64_le()).filter(|n| self.is_tombstone() && *n > 0)
+    }
+
+    /// Whether it belongs to the node and is hidden from clients.
+    pub fn is_marker(&self) -> bool {
+        self.bytes[at::FLAGS] & flag::MARKER != 0
+    }
+
+    /// A copy that threads can share.
+    pub fn to_shared(&self) -> OwnedRecord {
+        OwnedRecord(Bytes::copy_from_slice(self.bytes))
     }
 }
 

@@ -40,12 +40,23 @@ impl RecordWriter {
         Self(out)
     }
 
-    /// The record that says `digest` was deleted.
-    pub fn tombstone(digest: Digest, updated_ms: u64) -> OwnedRecord {
-        let header = Header { digest, generation: 0, updated_ms, expires_ms: None, set: &[] };
-        let mut writer = Self::new(&header, None, 0);
-        writer.0[at::FLAGS] |= flag::TOMBSTONE;
+    /// The record that says `digest` was deleted. A copy names the batch of the original.
+    pub fn tombstone(digest: Digest, first_sequence: Option<u64>) -> OwnedRecord {
+        let mut writer = Self::flagged(digest, flag::TOMBSTONE);
+        (&mut writer.0[at::GENERATION..]).put_u64_le(first_sequence.unwrap_or(0));
         writer.finish().expect("a tombstone is small")
+    }
+
+    /// Starts a record that belongs to the node and is hidden from clients.
+    pub fn marker(subject: Digest) -> Self {
+        Self::flagged(subject, flag::MARKER)
+    }
+
+    fn flagged(digest: Digest, flag: u8) -> Self {
+        let header = Header { digest, generation: 0, updated_ms: 0, expires_ms: None, set: &[] };
+        let mut writer = Self::new(&header, None, 0);
+        writer.0[at::FLAGS] |= flag;
+        writer
     }
 
     /// Adds bytes to the value.

@@ -2,31 +2,35 @@
 
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use parking_lot::Mutex;
 use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
+use super::devices::Rearrangement;
 use super::listener::Listener;
 use super::namespaces::Namespaces;
-use super::stores::{self, Opened, Opening};
+use super::stores;
 use super::work_directory::WorkDirectory;
 use crate::admin::{Action, Order, Outcome};
 use crate::config::{Config, Plan, Source};
+use crate::engine::Engine;
+use crate::storage::{Opened, Recovery};
 
 /// The parts of a node that actions change.
 pub struct Control<'a> {
     pub source: Source,
     /// The settings in force.
     pub config: Config,
+    pub recovery: Recovery,
     pub directory: Arc<Mutex<WorkDirectory>>,
     pub namespaces: &'a mut Namespaces,
     pub listener: &'a Listener,
 }
 
-/// A reload that has passed every check, and of which nothing is in force yet.
+/// A reload that has passed every check, and of which only added devices are in force yet.
 struct Reload {
     wanted: Config,
     plan: Plan,
@@ -50,6 +54,7 @@ impl Control<'_> {
     async fn perform(&mut self, action: Action) -> Outcome {
         let changes = match action {
             Action::Reload => self.reload().await,
+            Action::ConfirmTime => Ok(self.confirm_time()),
         };
         match changes {
             Ok(changes) => {
@@ -64,6 +69,11 @@ impl Control<'_> {
         }
     }
 
+    fn confirm_time(&self) -> Vec<String> {
+        let confirmed = self.namespaces.engine.namespaces().filter(|it| it.store().confirm_time());
+        confirmed.map(|it| format!("[namespace.{}] the time is confirmed", it.name())).collect()
+    }
+
     async fn reload(&mut self) -> anyhow::Result<Vec<String>> {
         ensure!(
             self.source.file.is_some(),
@@ -71,9 +81,9 @@ impl Control<'_> {
         );
         let (source, running) = (self.source.clone(), self.config.clone());
         let directory = Arc::clone(&self.directory);
-        // `--accept-loss` was said of the devices that the node started with.
-        let opening = Opening { threads: self.namespaces.engine.workers(), accept_loss: false };
-        let prepare = move || Reload::prepare(&source, &running, &mut directory.lock(), opening);
+        let (engine, recovery) = (Arc::clone(&self.namespaces.engine), self.recovery.clone());
+        let prepare =
+            move || Reload::prepare(&source, &running, &engine, &mut directory.lock(), &recovery);
         let Reload { wanted, plan, opened } = spawn_blocking(prepare).await??;
 
         for (opened, config) in opened.into_iter().zip(&plan.new_namespaces) {
@@ -95,16 +105,15 @@ impl Reload {
     fn prepare(
         source: &Source,
         running: &Config,
+        engine: &Engine,
         directory: &mut WorkDirectory,
-        opening: Opening,
+        recovery: &Recovery,
     ) -> anyhow::Result<Self> {
         let wanted = source.load()?;
         let plan = Plan::between(running, &wanted)?;
-        // The one place that turns down a change to a namespace's `devices` or `files`.
-        if let Some(change) = plan.device_changes.first() {
-            bail!("a namespace's devices cannot be changed: {change}");
-        }
-        let opened = stores::open(&plan.new_namespaces, directory, opening)?;
+        let rearrangements = Rearrangement::examine_all(engine, &wanted)?;
+        let opened = stores::open(&plan.new_namespaces, directory, recovery)?;
+        rearrangements.into_iter().try_for_each(|it| it.apply(directory))?;
         Ok(Self { wanted, plan, opened })
     }
 }

@@ -1,20 +1,21 @@
 //! Builds a node from its configuration, and starts and stops its threads.
 //!
 //! The main thread is the control plane: signals, HTTP, timers, and accepting connections, which
-//! it deals out to the workers. Each namespace also has a thread for its storage keeper.
+//! it deals out to the workers. Each namespace also has a thread for its storage keeper, and
+//! one for its snapshots.
 
 mod connection;
 mod control;
+mod devices;
 mod listener;
 mod namespaces;
 mod stores;
 mod work_directory;
 mod worker;
 
-use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -23,15 +24,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
-pub use stores::{check, format};
+pub use stores::{blank_device, check, format, inspect};
 
 use crate::admin::{self, Health};
 use crate::aerospike::{NodeInfo, Service};
 use crate::config::{Config, Source};
+use crate::storage::Recovery;
 use control::Control;
+use devices::Rearrangement;
 use listener::Listener;
 use namespaces::Namespaces;
-use stores::Opening;
 use work_directory::WorkDirectory;
 use worker::Workers;
 
@@ -39,7 +41,7 @@ use worker::Workers;
 const WAITING_ORDERS: usize = 16;
 
 /// Runs a node until SIGTERM or SIGINT, starting with the `config` that `source` gave.
-/// `accept_loss` is that of [`Recovery`](crate::storage::Recovery).
+/// `accept_loss` is that of [`Recovery`].
 pub fn run(source: Source, config: Config, accept_loss: bool) -> anyhow::Result<()> {
     let files = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
@@ -47,8 +49,9 @@ pub fn run(source: Source, config: Config, accept_loss: bool) -> anyhow::Result<
     }
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(serve(source, config, accept_loss));
-    // Recovery may still be running, and is safe to abandon at any point.
-    runtime.shutdown_background();
+    // After a failed start, threads may still be recovering or using its timers. All of them are
+    // safe to abandon at any point.
+    std::mem::forget(runtime);
     outcome
 }
 
@@ -56,8 +59,8 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     let mut stop = pin!(stop_signal()?);
     // Caught from the start, since by default it would end a recovery.
     let hangups = signal(SignalKind::hangup())?;
-    let threads = config.service.threads.map_or_else(thread::available_parallelism, Ok)?;
-    let threads = NonZeroUsize::get(threads);
+    let recovery = stores::recovery(&config, accept_loss)?;
+    let threads = recovery.threads;
     // Ports are claimed first, since recovery can be long and a clash should not wait for it.
     let aerospike = listener::bind("aerospike", config.network.aerospike)?;
     let admin = listener::listen(listener::bind("admin", config.network.admin)?)?;
@@ -68,11 +71,10 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     info!(version = env!("CARGO_PKG_VERSION"), admin = %admin_address, "starting");
 
     let opening = tokio::task::spawn_blocking({
-        let config = config.clone();
+        let (config, recovery) = (config.clone(), recovery.clone());
         move || {
             let mut directory = WorkDirectory::claim(&config.service.work_directory)?;
-            let opening = Opening { threads, accept_loss };
-            anyhow::Ok((stores::open(&config.namespaces, &mut directory, opening)?, directory))
+            anyhow::Ok((stores::open(&config.namespaces, &mut directory, &recovery)?, directory))
         }
     });
     let (stores, directory) = tokio::select! {
@@ -83,6 +85,17 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     let mut namespaces = Namespaces::new(threads);
     stores.into_iter().try_for_each(|opened| namespaces.start(opened))?;
     let engine = Arc::clone(&namespaces.engine);
+    let rearranging = tokio::task::spawn_blocking({
+        let (engine, config, mut directory) = (Arc::clone(&engine), config.clone(), directory);
+        move || {
+            let examined = Rearrangement::examine_all(&engine, &config)?;
+            examined.into_iter().try_for_each(|it| it.apply(&mut directory)).map(|()| directory)
+        }
+    });
+    let directory = tokio::select! {
+        rearranged = rearranging => rearranged??,
+        () = &mut stop => return Ok(()),
+    };
     let listener = Listener::new(listener::listen(aerospike)?, config.service.proto_fd_max);
     let node = NodeInfo {
         name: directory.node_name().to_owned(),
@@ -102,6 +115,8 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     let control = Control {
         source,
         config,
+        // `--accept-loss` was said of the devices that the node started with.
+        recovery: Recovery { accept_loss: false, ..recovery },
         directory: Arc::clone(&directory),
         namespaces: &mut namespaces,
         listener: &listener,

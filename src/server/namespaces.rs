@@ -6,9 +6,9 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use tokio::runtime::Handle;
 
-use super::stores::Opened;
 use crate::engine::{Engine, Namespace};
 use crate::io::Disk;
+use crate::storage::Opened;
 
 /// A node's engine, and the threads that its namespaces have to themselves.
 pub struct Namespaces {
@@ -22,8 +22,9 @@ impl Namespaces {
     }
 
     /// Starts a namespace's threads and serves it. Each worker then starts its own tasks for it.
-    pub fn start(&mut self, Opened { store, keeper }: Opened) -> anyhow::Result<()> {
+    pub fn start(&mut self, Opened { store, keeper, snapshotter }: Opened) -> anyhow::Result<()> {
         self.spawn("keeper", async move |disk| keeper.run(disk).await)?;
+        self.spawn("snapshotter", async move |disk| snapshotter.run(disk).await)?;
         self.engine.add(Namespace::new(store, self.engine.workers()));
         Ok(())
     }

@@ -1,72 +1,71 @@
 //! Opening, checking and formatting the stores that a configuration names.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use tracing::info;
 
+use super::devices;
 use super::work_directory::{Identity, WorkDirectory};
-use crate::config::{self, Config, Storage};
+use crate::config::{self, Config, Storage, missing_from};
 use crate::io::{Clock, Device};
 use crate::storage::{
-    DEFAULT_BLOCK_BYTES, Keeper, Members, OpenError, Overwrite, Problem, Recovery, Store, StoreId,
+    Blank, DEFAULT_BLOCK_BYTES, Inspection, Members, Memory, OpenError, Opened, Overwrite, Problem,
+    Recovery, Store,
 };
 
-/// How stores are opened.
-#[derive(Clone, Copy)]
-pub struct Opening {
-    /// The node's worker threads.
-    pub threads: usize,
-    /// That of [`Recovery`].
-    pub accept_loss: bool,
-}
-
-/// A recovered store, for which nothing is running yet.
-pub struct Opened {
-    pub store: Arc<Store>,
-    pub keeper: Keeper,
+/// How a node with this configuration recovers its stores.
+pub fn recovery(config: &Config, accept_loss: bool) -> anyhow::Result<Recovery> {
+    let threads = config.service.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
+    let memory = Memory::of_machine().context("cannot tell how much memory there is")?;
+    Ok(Recovery { threads, clock: Clock::system(), accept_loss, memory })
 }
 
 /// Recovers `namespaces`, formatting those that are new and blank.
 pub fn open(
     namespaces: &[config::Namespace],
     directory: &mut WorkDirectory,
-    opening: Opening,
+    recovery: &Recovery,
 ) -> anyhow::Result<Vec<Opened>> {
     // Every device is examined before any is written, so a mistake anywhere changes nothing.
     let found = find_all(namespaces, &directory.identity)?;
-    let open =
-        |(namespace, members)| open_one(namespace, members, opening).context(label(namespace));
+    let open = |(namespace, members)| {
+        open_one(namespace, members, directory, recovery).context(label(namespace))
+    };
     let opened = namespaces.iter().zip(found).map(open).collect::<anyhow::Result<Vec<_>>>()?;
     // Only now, so that a failure above does not tie a new namespace to its devices.
-    for (namespace, (id, _)) in namespaces.iter().zip(&opened) {
+    for (namespace, Opened { store, .. }) in namespaces.iter().zip(&opened) {
         if !namespace.storage.is_memory() {
-            directory.remember(namespace, *id)?;
+            let draining = missing_from(namespace.storage.paths(), &store.devices());
+            directory.remember(namespace, store.id(), &draining)?;
         }
     }
     directory.keep_name()?;
-    Ok(opened.into_iter().map(|(_, opened)| opened).collect())
+    Ok(opened)
 }
 
 /// Recovers the store on `members`, or makes one if there are none.
 fn open_one(
     namespace: &config::Namespace,
     members: Option<Members>,
-    Opening { threads, accept_loss }: Opening,
-) -> anyhow::Result<(StoreId, Opened)> {
+    directory: &WorkDirectory,
+    recovery: &Recovery,
+) -> anyhow::Result<Opened> {
     let started = Instant::now();
     let members = match (members, &namespace.storage) {
         (Some(members), _) => members,
         (None, &Storage::Memory { size }) => create_in_memory(&namespace.name, size)?,
-        (None, _) => Members::format(namespace, Overwrite::Nothing)?,
+        (None, _) => Members::format(namespace, Overwrite::Nothing)
+            .map_err(|error| explain_unformatted(error, namespace))?,
     };
-    let id = members.id();
-    let recovery = Recovery { threads, clock: Clock::system(), accept_loss };
-    let (store, keeper) = Store::open(namespace, members, &recovery)?;
-    let (records, ms) = (store.statistics().objects, started.elapsed().as_millis() as u64);
+    let snapshots =
+        (!namespace.storage.is_memory()).then(|| directory.snapshot_of(&namespace.name));
+    let opened = Store::open(namespace, members, snapshots, recovery)?;
+    let (records, ms) = (opened.store.objects(), started.elapsed().as_millis() as u64);
     info!(namespace = namespace.name, records, ms, "opened");
-    Ok((id, Opened { store, keeper }))
+    Ok(opened)
 }
 
 fn create_in_memory(name: &str, size: u64) -> anyhow::Result<Members> {
@@ -97,28 +96,79 @@ pub fn format(
         label(namespace)
     );
     let mut directory = WorkDirectory::claim(&config.service.work_directory)?;
-    let mut members = Members::format(namespace, overwrite).with_context(|| label(namespace))?;
-    members.begin_run().with_context(|| label(namespace))?;
-    directory.remember(namespace, members.id())
+    let members = Members::format(namespace, overwrite)
+        .map_err(|error| explain_unformatted(error, namespace));
+    let mut members = members.context(label(namespace))?;
+    members.take_up().context(label(namespace))?;
+    directory.remember(namespace, members.id(), &[])
+}
+
+/// Has one of a configuration's devices count as blank, whatever it holds.
+pub fn blank_device(config: &Config, device: &Path) -> anyhow::Result<()> {
+    let lists_it =
+        |it: &&config::Namespace| missing_from(it.storage.paths(), &[device.into()]).is_empty();
+    let namespace = config.namespaces.iter().find(lists_it);
+    let namespace =
+        namespace.with_context(|| format!("no namespace lists {}", device.display()))?;
+    let identity = Identity::read(&config.service.work_directory)?;
+    Ok(Blank::force(
+        &namespace.storage,
+        device,
+        identity.of(&namespace.name).map(|remembered| remembered.store),
+    )?)
+}
+
+/// Reads a stopped namespace's whole log. Returns `None` if it has none.
+pub fn inspect(
+    config: &Config,
+    namespace: &config::Namespace,
+) -> anyhow::Result<Option<Inspection>> {
+    let directory = &config.service.work_directory;
+    ensure!(
+        !WorkDirectory::is_claimed(directory),
+        "{}: the node is running; stop it first",
+        label(namespace)
+    );
+    let recovery = recovery(config, true)?;
+    let members = find(namespace, &Identity::read(directory)?)?;
+    members
+        .map(|members| Inspection::of(namespace, members, &recovery))
+        .transpose()
+        .context(label(namespace))
 }
 
 fn find_all(
     namespaces: &[config::Namespace],
     identity: &Identity,
 ) -> anyhow::Result<Vec<Option<Members>>> {
-    let find = |namespace: &config::Namespace| {
-        if namespace.storage.is_memory() {
-            return Ok(None);
+    namespaces.iter().map(|namespace| find(namespace, identity)).collect()
+}
+
+fn find(namespace: &config::Namespace, identity: &Identity) -> anyhow::Result<Option<Members>> {
+    if namespace.storage.is_memory() {
+        return Ok(None);
+    }
+    let (paths, remembered) = (namespace.storage.paths(), identity.of(&namespace.name));
+    let draining = remembered.map(|it| missing_from(paths, &it.draining)).unwrap_or_default();
+    let check = |paths: &[PathBuf]| paths.iter().try_for_each(|path| Blank::check_ends(path));
+    let found = match Members::open(namespace, remembered.map(|it| it.store), &draining) {
+        Ok(Some(members)) => {
+            check(members.unformatted()).map(|()| Some(members)).map_err(devices::explain)
         }
-        let remembered = identity.of(&namespace.name);
-        let members = Members::open(namespace, remembered.map(|remembered| remembered.store));
-        let members = members.and_then(|members| match members {
-            None => Members::check_ends_are_blank(namespace).map(|()| None),
-            found => Ok(found),
-        });
-        members.map_err(|error| explain(error, namespace, identity)).context(label(namespace))
+        Ok(None) => {
+            check(paths).map(|()| None).map_err(|error| explain_unformatted(error, namespace))
+        }
+        Err(error) => Err(explain(error, namespace, identity)),
     };
-    namespaces.iter().map(find).collect()
+    found.context(label(namespace))
+}
+
+fn explain_unformatted(error: OpenError, namespace: &config::Namespace) -> anyhow::Error {
+    let (Problem::ForeignData(_) | Problem::InUse(_)) = error.problem else { return error.into() };
+    anyhow!(
+        "{error}; if that can be destroyed, run `drumlin format --force --namespace {}`",
+        namespace.name
+    )
 }
 
 /// Adds what only the work directory knows, and the way out.
@@ -130,7 +180,11 @@ fn explain(error: OpenError, namespace: &config::Namespace, identity: &Identity)
             let listed: Vec<_> = paths.flat_map(std::path::absolute).collect();
             let gone = remembered.devices.iter().filter(|path| !listed.contains(path));
             let gone: Vec<_> = gone.map(|path| path.display().to_string()).collect();
-            anyhow!("{error}; no longer listed: {}", gone.join(", "))
+            anyhow!(
+                "{error}; no longer listed: {}; to take a device out, start with it listed, then \
+                 remove it from the file and run `drumlin reload`",
+                gone.join(", ")
+            )
         }
         (Problem::Blank | Problem::OtherStore | Problem::Stale, _) => anyhow!(
             "{error}; put the right device back, or empty the whole namespace with \

@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config;
-use crate::io::make_folder;
+use crate::io::{CacheFile, make_folder};
 use crate::storage::StoreId;
 
 const FILE_NAME: &str = "node.toml";
@@ -28,6 +28,9 @@ pub struct Remembered {
     pub store: StoreId,
     /// Where its devices were last found, for naming one that has gone.
     pub devices: Vec<PathBuf>,
+    /// Those that its configuration no longer lists, and that may not be empty yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub draining: Vec<PathBuf>,
 }
 
 impl Identity {
@@ -79,9 +82,24 @@ impl WorkDirectory {
         &self.identity.node
     }
 
-    pub fn remember(&mut self, config: &config::Namespace, store: StoreId) -> anyhow::Result<()> {
-        let devices = config.storage.paths().iter().map(std::path::absolute);
-        let remembered = Remembered { store, devices: devices.collect::<Result<_, _>>()? };
+    /// Where a namespace keeps the snapshot of its index.
+    pub fn snapshot_of(&self, namespace: &str) -> CacheFile {
+        CacheFile::At(self.path.join("index").join(namespace).with_extension("snapshot"))
+    }
+
+    pub fn remember(
+        &mut self,
+        config: &config::Namespace,
+        store: StoreId,
+        draining: &[PathBuf],
+    ) -> anyhow::Result<()> {
+        let absolute =
+            |paths: &[PathBuf]| paths.iter().map(std::path::absolute).collect::<Result<_, _>>();
+        let remembered = Remembered {
+            store,
+            devices: absolute(config.storage.paths())?,
+            draining: absolute(draining)?,
+        };
         if self.identity.of(&config.name) == Some(&remembered) {
             return Ok(());
         }

@@ -64,7 +64,7 @@ impl WorkerThread {
                 let worker = Rc::new(Worker { number, disk: Rc::clone(&io.disk) });
                 let flushing = spawn_local({
                     let worker = Rc::clone(&worker);
-                    async move { engine.flush_on(&worker).await }
+                    async move { engine.run_on(&worker).await }
                 });
                 serve_connections(incoming, &io, &service, &worker).await;
                 drop(report_finish);

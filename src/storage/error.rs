@@ -10,7 +10,7 @@ pub enum Error {
     /// Retry later.
     #[error("too many writes are waiting on this key")]
     KeyBusy,
-    /// Delete something, or add storage.
+    /// Delete something, or add storage or memory.
     #[error("the namespace is full")]
     Full,
     /// Store less under one key.
@@ -49,12 +49,9 @@ pub struct OpenError {
 pub enum Problem {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error(
-        "it holds a file system or other data that is not Drumlin's (at byte {0}); \
-         if that can be destroyed, run `drumlin format --force`"
-    )]
+    #[error("it holds a file system or other data that is not Drumlin's (at byte {0})")]
     ForeignData(u64),
-    #[error("it holds namespace {0:?}; if that can be destroyed, run `drumlin format --force`")]
+    #[error("it holds namespace {0:?}")]
     InUse(String),
     #[error("it belongs to namespace {0:?}")]
     OtherNamespace(String),
@@ -85,6 +82,14 @@ pub enum Problem {
          device, or start with --accept-loss to serve those keys' older versions"
     )]
     LogDamaged(u64),
+    #[error("it is one more than the 128 devices that a namespace can have")]
+    TooManyDevices,
+    #[error("the namespace's records would not fit on its other devices")]
+    NoRoom,
+    #[error("it is part of the namespace; to take it out, remove it from the file and reload")]
+    Needed,
+    #[error("the namespace takes no more writes")]
+    WritesStopped,
     #[error("its records name more sets than a namespace can hold")]
     TooManySets,
 }

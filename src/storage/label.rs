@@ -42,6 +42,16 @@ pub fn read(device: &Arc<Device>) -> Result<Label, Problem> {
     }
 }
 
+/// Writes both copies of a device's superblock.
+pub async fn write(disk: &Disk, device: &Arc<Device>, superblock: &Superblock) -> io::Result<()> {
+    mirror::write(disk, device, SUPERBLOCK_OFFSETS, superblock.encode()).await
+}
+
+/// Has a device count as blank, without the time it would take to make it so.
+pub async fn mark_unused(disk: &Disk, device: &Arc<Device>) -> io::Result<()> {
+    write(disk, device, &Superblock::unused()).await
+}
+
 /// Makes both copies of a formatted device's superblock good.
 pub fn repair(device: &Arc<Device>) -> io::Result<()> {
     let [first, second] = read_copies(device)?;
@@ -53,32 +63,37 @@ pub fn repair(device: &Arc<Device>) -> io::Result<()> {
     })
 }
 
-fn read_copies(device: &Arc<Device>) -> io::Result<[Buffer; 2]> {
-    let [first, second] = SUPERBLOCK_OFFSETS
-        .map(|offset| Disk::block_on(async |disk| disk.read(device, offset, PAGE_BYTES).await));
-    Ok([first?, second?])
+fn read_copies(device: &Arc<Device>) -> io::Result<[Vec<u8>; 2]> {
+    Disk::block_on(async |disk| mirror::read(disk, device, SUPERBLOCK_OFFSETS, PAGE_BYTES).await)
 }
 
 /// Succeeds if formatting would destroy nothing. Data with no known signature is still someone's,
 /// so being sure means finding only zeros.
 pub fn check_blank(device: &Arc<Device>, thoroughness: Thoroughness) -> Result<(), Problem> {
-    match read(device)? {
-        Label::Formatted(superblock) if superblock.run == 0 => return Ok(()),
-        Label::Formatted(superblock) => return Err(Problem::InUse(superblock.namespace)),
-        Label::Unformatted => {}
+    let mut start = 0;
+    if let Label::Formatted(superblock) = read(device)? {
+        if superblock.run > 0 {
+            return Err(Problem::InUse(superblock.namespace));
+        }
+        let is_ours = |page: &Vec<u8>| mirror::unseal(page).is_some() || is_zeros(page);
+        if read_copies(device)?.iter().all(is_ours) {
+            return Ok(());
+        }
+        // Either a write of ours was torn, or someone else has used the device since.
+        start = superblock.layout.block_offset(0);
     }
     let mut buffer = Buffer::zeroed(END_BYTES as usize);
     let mut check = |offset: u64| {
         let length = device.read_some(offset, &mut buffer)?;
         let read = &buffer[..length];
-        if read.iter().fold(0, |any, byte| any | byte) == 0 {
+        if is_zeros(read) {
             return Ok(());
         }
         Err(Problem::ForeignData(offset + read.iter().take_while(|b| **b == 0).count() as u64))
     };
-    check(0)?;
-    check(device.size().next_multiple_of(PAGE_BYTES as u64).saturating_sub(END_BYTES))?;
-    let (mut from, mut reported) = (END_BYTES, Instant::now());
+    check(start)?;
+    check(device.size().next_multiple_of(PAGE_BYTES as u64).saturating_sub(END_BYTES).max(start))?;
+    let (mut from, mut reported) = (start + END_BYTES, Instant::now());
     while thoroughness == Thoroughness::Whole
         && let Some(offset) = device.next_data(from)?
     {
@@ -93,6 +108,10 @@ pub fn check_blank(device: &Arc<Device>, thoroughness: Thoroughness) -> Result<(
         }
     }
     Ok(())
+}
+
+fn is_zeros(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |any, byte| any | byte) == 0
 }
 
 /// Erases what an earlier owner left around the superblocks and at the end, so that no tool

@@ -1,128 +1,220 @@
-//! One namespace's records on its devices: the log, the index over it, and recovery.
+//! One namespace's records on its devices: the log, the index over it, cleaning and recovery.
 //!
 //! All threads share a [`Store`]. A write joins the open batch of a stream, and is visible only to
-//! other writers until that batch is durable; then it is published to the index. Two kinds of task
-//! must run for writes to make progress: [`Store::run_stream`] for each stream, and the [`Keeper`].
+//! other writers until that batch is durable; then it is published to the index. For writes to
+//! make progress, [`Store::run_on`] must run on every worker, and the [`Keeper`] beside them.
 
+mod block;
 mod blocks;
+mod cache;
+mod cleaner;
+mod damage;
 mod error;
+mod expiry;
 mod format;
+mod geometry;
 mod index;
+mod inspect;
 mod keeper;
 mod label;
+mod limits;
 mod log;
 mod members;
+mod memory;
 mod partition;
 mod read;
 mod recovery;
+mod sample;
 mod sets;
+mod snapshot;
+mod statistics;
 mod supply;
+mod tables;
+mod time;
+mod walk;
 
+use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use arc_swap::{ArcSwap, Guard};
+use arc_swap::{ArcSwap, ArcSwapOption, Guard};
 use crossbeam_utils::CachePadded;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::SetOnce;
+use tracing::{error, warn};
 
+pub use damage::{Damage, Harm};
 pub use error::{Error, OpenError, Problem};
 pub use format::layout::DEFAULT_BLOCK_BYTES;
 pub use format::superblock::StoreId;
+pub use inspect::{DeviceReport, Inspection};
 pub use keeper::Keeper;
+pub use limits::Gauge;
 pub use log::{Commit, Ticket};
-pub use members::{Members, Overwrite};
+pub use members::{Blank, Members, Overwrite};
+pub use memory::Memory;
 pub use partition::{Found, View};
 pub use read::{Loaded, Summary};
 pub use recovery::Recovery;
+pub use sample::Hands;
 pub use sets::SetStatistics;
+pub use snapshot::Snapshotter;
+pub use statistics::{Statistics, Totals};
 
-use crate::config;
-use crate::io::Clock;
-use blocks::Blocks;
-use log::Stream;
+use crate::config::{self, Storage};
+use crate::io::{CacheFile, Disk};
+use blocks::{Blocks, footprint};
+use cache::Cache;
+use cleaner::Cleaner;
+use expiry::Expiry;
+use format::table::BlockState;
+use geometry::Geometry;
+use index::Meta;
+use keeper::Requests;
+use log::{Sequences, Stream};
+use memory::BYTES_PER_RECORD;
 use partition::Partition;
-use sets::Sets;
-use supply::Supply;
+use recovery::Access;
+use sets::{Changes, Sets};
+use statistics::Tallies;
+use supply::{OpenBlock, Supply};
+use time::Time;
 
 const _: () = assert!(config::MAX_NAMESPACE_BYTES <= index::ADDRESSABLE_BYTES);
 
 /// One namespace's records on this node.
 pub struct Store {
+    id: StoreId,
     config: ArcSwap<config::Namespace>,
-    clock: Clock,
+    geometry: Geometry,
+    time: Time,
     blocks: Blocks,
     partitions: Box<[Mutex<Partition>]>,
     sets: Sets,
+    cache: ArcSwapOption<Cache>,
+    memory: Memory,
+    expiry: Expiry,
     streams: Box<[CachePadded<Stream>]>,
+    sequences: CachePadded<Sequences>,
     supply: Supply,
-    keeper_bell: Notify,
+    requests: CachePadded<Requests>,
+    /// A block that recovery opened again, and where in it the first cleaner is to go on.
+    reopened: Mutex<Option<(OpenBlock, u32)>>,
+    /// Some keys are known to be damaged.
+    has_losses: AtomicBool,
     /// Set for good by a failed write or flush.
     failed: AtomicBool,
+    stopped: SetOnce<()>,
+    writers_ended: SetOnce<()>,
     tallies: CachePadded<Tallies>,
 }
 
-/// Numbers that change at most once a flush, so threads can share them.
-#[derive(Default)]
-struct Tallies {
-    last_sequence: AtomicU64,
-    flushes: AtomicU64,
-    written_bytes: AtomicU64,
-    padding_bytes: AtomicU64,
-    damaged_reads: AtomicU64,
-}
-
-/// A store's figures at one moment.
-#[derive(Clone, Copy, Debug)]
-pub struct Statistics {
-    /// Records in the index.
-    pub objects: u64,
-    /// The device space that they take, overstated by at most 5%.
-    pub used_bytes: u64,
-    /// The space in all blocks.
-    pub total_bytes: u64,
-    /// The space in blocks not yet written to.
-    pub available_bytes: u64,
-    /// The memory of the index.
-    pub index_bytes: u64,
-    /// Bytes written to the log since start-up, padding included.
-    pub written_bytes: u64,
-    /// The padding among them.
-    pub padding_bytes: u64,
-    /// Batches made durable since start-up.
-    pub flushes: u64,
-    /// Reads that met damage.
-    pub damaged_reads: u64,
-    /// Whether writes that add data are being refused.
-    pub stop_writes: bool,
+/// A store and the tasks that must be run for it, each on a thread that may block.
+pub struct Opened {
+    /// The store.
+    pub store: Arc<Store>,
+    /// Writes stall without it.
+    pub keeper: Keeper,
+    /// Restarts are slow without it.
+    pub snapshotter: Snapshotter,
 }
 
 impl Store {
-    /// Recovers the store on `members`. The keeper must then be run beside the streams.
+    /// Recovers the store on `members`, keeping snapshots of its index in `snapshots`.
     pub fn open(
         config: &config::Namespace,
-        members: Members,
+        mut members: Members,
+        snapshots: Option<CacheFile>,
         recovery: &Recovery,
-    ) -> Result<(Arc<Self>, Keeper), OpenError> {
-        let recovered = recovery.run(members)?;
-        let blocks = recovered.blocks.count();
-        // A block being filled and a spare for each stream come to 2% of the store.
-        let streams = (blocks / 100).clamp(1, recovery.threads);
+    ) -> Result<Opened, OpenError> {
+        let mut found =
+            recovery.run(config, &mut members, snapshots.as_ref(), Access::ReadWrite)?;
+        let geometry = Geometry::new(found.blocks.count(), recovery.threads);
+        let free = found.tables.blocks_in(BlockState::Free).len();
+        let reopened = if free < geometry.cleaners { found.reopen_roomiest()? } else { None };
+        let expires = |block| found.blocks[block].status().contents.has_expiring_records;
+        let has_expiring_records = found.blocks.ids().any(expires);
+        let has_losses = found.partitions.iter().any(|it| it.lock().losses().next().is_some());
+        let stream = |number| Stream::new(number, geometry.lanes).into();
         let store = Arc::new(Self {
+            id: members.id(),
             config: ArcSwap::from_pointee(config.clone()),
-            clock: recovered.clock,
-            blocks: recovered.blocks,
-            partitions: recovered.partitions,
-            sets: recovered.sets,
-            streams: (0..streams).map(|number| Stream::new(number).into()).collect(),
-            supply: Supply::new(blocks.div_ceil(100)),
-            keeper_bell: Notify::new(),
-            failed: AtomicBool::new(false),
+            geometry,
+            time: found.time,
+            blocks: found.blocks,
+            partitions: found.partitions,
+            sets: found.sets,
+            cache: ArcSwapOption::from_pointee(Cache::new(config.cache_size)),
+            memory: recovery.memory.clone(),
+            expiry: Expiry::new(has_expiring_records),
+            streams: (0..geometry.streams).map(stream).collect(),
+            sequences: Sequences::after(found.tables.progress().sequence).into(),
+            supply: Supply::new(geometry, free),
+            requests: Requests::new(geometry.streams + geometry.cleaners).into(),
+            reopened: Mutex::new(reopened),
+            has_losses: has_losses.into(),
+            failed: false.into(),
+            stopped: SetOnce::new(),
+            writers_ended: SetOnce::new(),
             tallies: CachePadded::default(),
         });
-        store.tallies.last_sequence.store(recovered.last_sequence, Relaxed);
-        let keeper = Keeper::new(Arc::clone(&store), recovered.tables);
-        Ok((store, keeper))
+        store.memory.add((store.sets.objects() * BYTES_PER_RECORD + set_aside_for(config)) as i64);
+        found.damage.iter().for_each(|damage| damage.report(&store.tallies));
+        match store.time.doubt_ms() / 1000 {
+            0 => {}
+            // With nothing to purge, there is nothing that a wrong clock could cost.
+            _ if !has_expiring_records => store.time.confirm(),
+            gap_seconds => warn!(
+                namespace = config.name,
+                gap_seconds,
+                "the system clock is far ahead of the last run; records that have expired by it \
+                 are hidden but kept until `drumlin confirm-time`"
+            ),
+        }
+        let snapshotter = Snapshotter::new(Arc::clone(&store), snapshots, found.replayed_bytes);
+        Ok(Opened {
+            keeper: Keeper::new(Arc::clone(&store), members, found.tables),
+            snapshotter,
+            store,
+        })
+    }
+
+    /// Does a worker's share of flushing, cleaning and expiry. Ends after [`close`](Self::close).
+    pub async fn run_on(&self, worker: usize, disk: &Disk) {
+        let stream =
+            (worker < self.streams.len()).then(|| self.run_stream(worker, disk).boxed_local());
+        let cleaner = self
+            .geometry
+            .has_cleaner_on(worker)
+            .then(|| Cleaner::new(self, disk).run().boxed_local());
+        let expiry =
+            (worker == self.streams.len() - 1).then(|| self.run_expiry(disk).boxed_local());
+        // Unlike a join, this polls only the one that was woken.
+        [stream, cleaner, expiry]
+            .into_iter()
+            .flatten()
+            .collect::<FuturesUnordered<_>>()
+            .count()
+            .await;
+    }
+
+    /// Refuses further commits, and lets its tasks finish.
+    pub fn close(&self) {
+        self.streams.iter().for_each(|stream| stream.close());
+        self.stop_background_work();
+    }
+
+    /// What its devices were named when they were formatted together.
+    pub fn id(&self) -> StoreId {
+        self.id
+    }
+
+    /// How many records are in the index.
+    pub fn objects(&self) -> u64 {
+        self.sets.objects()
     }
 
     /// The settings in force. Not to be held for long.
@@ -132,57 +224,90 @@ impl Store {
 
     /// Puts new thresholds and limits in force.
     pub fn reconfigure(&self, config: config::Namespace) {
-        self.config.store(Arc::new(config));
-    }
-
-    /// Whether any record has had an expiry time.
-    pub fn has_expiring_records(&self) -> bool {
-        true
+        let config = Arc::new(config);
+        let old = self.config.swap(Arc::clone(&config));
+        if old.cache_size != config.cache_size {
+            self.cache.store(Cache::new(config.cache_size).map(Arc::new));
+        }
+        self.memory.add(set_aside_for(&config) as i64 - set_aside_for(&old) as i64);
+        self.supply.cleaners_bell.notify_waiters();
     }
 
     /// The time by which records expire, in Unix milliseconds.
     pub fn now_ms(&self) -> u64 {
-        self.clock.now_ms()
+        self.time.now_ms()
     }
 
-    /// Its figures. Visits every partition, so it is not for the request path.
-    pub fn statistics(&self) -> Statistics {
-        let index_bytes: usize = self.partitions.iter().map(|each| each.lock().index_bytes()).sum();
-        Statistics {
-            objects: self.sets.objects(),
-            used_bytes: self.sets.used_bytes(),
-            total_bytes: self.blocks.total_bytes(),
-            available_bytes: self.supply.available() as u64 * u64::from(self.blocks.block_bytes()),
-            index_bytes: index_bytes as u64,
-            written_bytes: self.tallies.written_bytes.load(Relaxed),
-            padding_bytes: self.tallies.padding_bytes.load(Relaxed),
-            flushes: self.tallies.flushes.load(Relaxed),
-            damaged_reads: self.tallies.damaged_reads.load(Relaxed),
-            stop_writes: self.has_failed() || self.is_over_limit() || self.supply.is_short(),
-        }
+    /// Accepts that the system clock is right. Returns whether that was in doubt.
+    pub fn confirm_time(&self) -> bool {
+        let was_in_doubt = self.time.doubt_ms() > 0;
+        self.time.confirm();
+        was_in_doubt
     }
 
-    /// The figures of each named set.
-    pub fn sets(&self) -> Vec<SetStatistics> {
-        self.sets.statistics()
+    /// Waits until it is closed or has failed.
+    pub async fn stopping(&self) {
+        self.stopped.wait().await;
     }
 
-    fn is_over_limit(&self) -> bool {
-        let limit = self.blocks.total_bytes() / 100 * u64::from(self.config().stop_writes_used_pct);
-        self.sets.used_bytes() >= limit
+    /// Whether it is closed or has failed.
+    pub fn is_stopping(&self) -> bool {
+        self.stopped.initialized()
     }
 
     fn has_failed(&self) -> bool {
         self.failed.load(Relaxed)
     }
 
+    fn has_losses(&self) -> bool {
+        self.has_losses.load(Relaxed)
+    }
+
+    /// Notes that an index entry no longer points into its block, while its partition is locked.
+    /// `superseded_at` is the batch that must go on hiding the record, if any must.
+    fn retire(&self, meta: &Meta, superseded_at: Option<u64>) {
+        let block = self.blocks.of(meta);
+        superseded_at.into_iter().for_each(|sequence| block.supersede(sequence));
+        block.remove_live(footprint(meta.length));
+    }
+
+    fn count(&self, changes: Changes) {
+        match self.sets.count(changes) {
+            0 => {}
+            objects => self.memory.add(objects * BYTES_PER_RECORD as i64),
+        }
+    }
+
+    fn wake_writers(&self) {
+        self.streams.iter().for_each(|stream| stream.wake_writers());
+    }
+
+    fn end_writer(&self) {
+        if self.requests.writer_has_ended() == 0 {
+            self.writers_ended.set(()).expect("only one writer is the last");
+            self.supply.keeper_bell.notify_one();
+        }
+    }
+
+    fn stop_background_work(&self) {
+        // It may have both failed and been closed.
+        let _ = self.stopped.set(());
+        self.supply.cleaners_bell.notify_waiters();
+    }
+
     /// Stops all writes. After a failed flush, only recovery can tell what the device holds.
-    fn fail(&self, device: &crate::io::Device, error: &std::io::Error) {
-        tracing::error!(
-            namespace = self.config().name, device = ?device.path(), %error,
+    fn fail(&self, device: &Path, error: &dyn Display) {
+        error!(
+            namespace = self.config().name, ?device, %error,
             "a write failed; the namespace is read-only until the node restarts"
         );
         self.failed.store(true, Relaxed);
-        self.streams.iter().for_each(|stream| stream.wake_writers());
+        self.wake_writers();
+        self.stop_background_work();
     }
+}
+
+/// The memory that a namespace may take whatever it holds.
+fn set_aside_for(config: &config::Namespace) -> u64 {
+    config.cache_size + if let Storage::Memory { size } = config.storage { size } else { 0 }
 }

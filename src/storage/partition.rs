@@ -1,10 +1,12 @@
 //! What is known of one partition's keys. It sits behind a lock that is never held across I/O.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::{HashMap, HashSet};
 
+use super::format::loss::Loss;
 use super::index::{Meta, Tree};
 use super::log::{Position, Ticket};
-use super::sets::Changes;
 use crate::record::{Digest, OwnedRecord};
 
 /// Which versions a lookup may see.
@@ -18,7 +20,12 @@ pub enum View {
 
 /// The version of a key that a lookup saw. It may have expired.
 #[derive(Clone)]
-pub struct Found(pub(super) Whereabouts);
+pub struct Found {
+    pub(super) whereabouts: Whereabouts,
+    pub(super) view: View,
+    /// Of the store's blocks, before the lookup.
+    pub(super) era: u64,
+}
 
 #[derive(Clone)]
 pub enum Whereabouts {
@@ -33,7 +40,7 @@ pub enum Whereabouts {
 impl Found {
     /// The flush that this version waits for, if any.
     pub fn ticket(&self) -> Option<&Ticket> {
-        match &self.0 {
+        match &self.whereabouts {
             Whereabouts::Unpublished(_, ticket) => Some(ticket),
             _ => None,
         }
@@ -41,12 +48,12 @@ impl Found {
 
     /// Whether the log needs no tombstone to say that the key does not exist.
     pub fn is_absent(&self) -> bool {
-        matches!(self.0, Whereabouts::Absent)
+        matches!(self.whereabouts, Whereabouts::Absent)
     }
 
     /// The space that it is counted as taking.
     pub fn bytes(&self) -> usize {
-        match &self.0 {
+        match &self.whereabouts {
             Whereabouts::Stored(meta) => meta.length.bytes(),
             Whereabouts::Unpublished(record, _) => record.bytes().len(),
             Whereabouts::Absent | Whereabouts::Lost => 0,
@@ -71,28 +78,30 @@ struct Unpublished {
 pub struct Partition {
     index: Tree,
     unpublished: HashMap<Digest, Unpublished>,
-    /// The digest prefixes of damaged records, each with the keys known to be deleted since.
+    /// The digest prefixes of damaged records, each with the keys whose absence is no loss.
     lost: HashMap<u32, HashSet<Digest>>,
 }
 
 impl Partition {
-    pub fn find(&self, digest: &Digest, view: View) -> Found {
+    /// With `is_use`, also marks the key as recently used.
+    pub fn find(&mut self, digest: &Digest, view: View, is_use: bool) -> Whereabouts {
         if let Some(Unpublished { newest, older, .. }) = self.unpublished.get(digest) {
             // A batch turns durable at one instant, which keeps a multi-key commit atomic to
             // readers although its keys reach the index one by one.
             let visible = |version: &&Version| view == View::Latest || version.ticket.is_durable();
             if let Some(version) = [newest].into_iter().chain(older).find(visible) {
-                return Found(Whereabouts::Unpublished(
-                    version.record.clone(),
-                    version.ticket.clone(),
-                ));
+                return Whereabouts::Unpublished(version.record.clone(), version.ticket.clone());
             }
         }
-        Found(match (self.index.get(digest), self.lost.get(&digest.prefix())) {
+        let stored = match is_use {
+            true => self.index.update(digest, |meta| Meta { is_recent: true, ..meta }),
+            false => self.index.get(digest),
+        };
+        match (stored, self.lost.get(&digest.prefix())) {
             (Some(meta), _) => Whereabouts::Stored(meta),
-            (None, Some(deleted)) if !deleted.contains(digest) => Whereabouts::Lost,
+            (None, Some(spared)) if !spared.contains(digest) => Whereabouts::Lost,
             (None, _) => Whereabouts::Absent,
-        })
+        }
     }
 
     /// Notes a key's new version in the open batch of `ticket`. `place` puts it in that batch,
@@ -119,53 +128,89 @@ impl Partition {
         }
     }
 
-    /// Moves a key's version in the batch of `ticket` to the index.
+    /// Moves a key's version in the batch of `ticket` to the index. Returns the entry it replaces.
     pub fn publish(
         &mut self,
         digest: &Digest,
         meta: Option<Meta>,
         ticket: &Ticket,
-        changes: &mut Changes,
-    ) {
-        self.apply(digest, meta, changes);
-        let key = self.unpublished.get_mut(digest).expect("it was staged");
-        if key.newest.ticket != *ticket {
-            key.older = None;
-            return;
+    ) -> Option<Meta> {
+        let Entry::Occupied(mut key) = self.unpublished.entry(*digest) else {
+            unreachable!("it was staged")
+        };
+        if key.get().newest.ticket != *ticket {
+            key.get_mut().older = None;
+        } else {
+            key.remove();
+            if self.unpublished.is_empty() {
+                self.unpublished.shrink_to(8);
+            }
         }
-        self.unpublished.remove(digest);
-        if self.unpublished.is_empty() {
-            self.unpublished.shrink_to(8);
-        }
+        self.apply(digest, meta)
     }
 
     /// Points the index at a durable version of a key; `None` is its deletion.
-    pub fn apply(&mut self, digest: &Digest, meta: Option<Meta>, changes: &mut Changes) {
-        let old = match meta {
-            Some(meta) => self.index.insert(digest, meta),
-            None => {
-                if let Some(deleted) = self.lost.get_mut(&digest.prefix()) {
-                    deleted.insert(*digest);
-                }
-                self.index.remove(digest)
+    /// Returns the entry that it replaces.
+    pub fn apply(&mut self, digest: &Digest, meta: Option<Meta>) -> Option<Meta> {
+        let Some(meta) = meta else {
+            if let Some(spared) = self.lost.get_mut(&digest.prefix()) {
+                spared.insert(*digest);
             }
+            return self.index.remove(digest);
         };
-        changes.replace(old, meta);
+        self.index.insert(digest, meta)
     }
 
-    /// Fails every key that a damaged record may have been a newer version of.
-    pub fn lose(&mut self, prefix: u32, changes: &mut Changes) {
-        let mut first = Digest([0; 20]);
-        first.0[..4].copy_from_slice(&prefix.to_le_bytes());
-        let neighbours = self.index.iter_from(&first).map(|(digest, _)| digest);
-        let neighbours = neighbours.take_while(|digest| digest.0[2..4] == first.0[2..4]);
-        for digest in neighbours.filter(|digest| digest.prefix() == prefix).collect::<Vec<_>>() {
-            changes.replace(self.index.remove(&digest), None);
+    pub fn index(&self) -> &Tree {
+        &self.index
+    }
+
+    pub fn index_mut(&mut self) -> &mut Tree {
+        &mut self.index
+    }
+
+    /// Fails the keys of a loss, leaving alone those whose entries `is_sound`.
+    /// Returns the entries that it removes.
+    pub fn lose(&mut self, loss: &Loss, is_sound: impl Fn(&Meta) -> bool) -> Vec<Meta> {
+        let spared: HashSet<_> = loss.spared.iter().copied().collect();
+        let failed: Vec<_> = self
+            .with_prefix(loss.prefix)
+            .filter(|(digest, meta)| !spared.contains(digest) && !is_sound(meta))
+            .collect();
+        failed.iter().for_each(|(digest, _)| _ = self.index.remove(digest));
+        self.lost.insert(loss.prefix, spared);
+        failed.into_iter().map(|(_, meta)| meta).collect()
+    }
+
+    /// The loss of a prefix that spares the keys already spared and those whose entries
+    /// `is_sound`. `None` while one of the others has a write whose fate is open.
+    pub fn describe_loss(&self, prefix: u32, is_sound: impl Fn(&Meta) -> bool) -> Option<Loss> {
+        let mut spared = self.lost.get(&prefix).cloned().unwrap_or_default();
+        for (digest, meta) in self.with_prefix(prefix) {
+            _ = if is_sound(&meta) { spared.insert(digest) } else { spared.remove(&digest) };
         }
-        self.lost.insert(prefix, HashSet::default());
+        let is_open = |digest: &Digest| digest.prefix() == prefix && !spared.contains(digest);
+        let is_settled = !self.unpublished.keys().any(is_open);
+        is_settled.then(|| Loss { prefix, spared: spared.into_iter().collect() })
     }
 
-    pub fn index_bytes(&self) -> usize {
-        self.index.bytes()
+    pub fn has_lost(&self, prefix: u32) -> bool {
+        self.lost.contains_key(&prefix)
+    }
+
+    pub fn losses(&self) -> impl Iterator<Item = Loss> {
+        let loss = |(prefix, spared): (&u32, &HashSet<_>)| Loss {
+            prefix: *prefix,
+            spared: spared.iter().copied().collect(),
+        };
+        self.lost.iter().map(loss)
+    }
+
+    fn with_prefix(&self, prefix: u32) -> impl Iterator<Item = (Digest, Meta)> {
+        let first = Digest::from_prefix(prefix);
+        let entries = self.index.entries_from(&first);
+        let pairs = entries.map(move |entry| (entry.digest(first.partition()), entry.meta()));
+        let neighbours = pairs.take_while(move |(digest, _)| digest.0[2..4] == first.0[2..4]);
+        neighbours.filter(move |(digest, _)| digest.prefix() == prefix)
     }
 }

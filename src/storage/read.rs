@@ -1,12 +1,15 @@
-//! The read path: an index lookup, then at most one device read.
+//! The read path: an index lookup, then the cache or one device read.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::borrow::Cow;
+use std::fmt::Display;
 
 use tracing::error;
 
+use super::block::Block;
 use super::index::{ExpiryClass, Meta};
 use super::partition::{Found, View, Whereabouts};
 use super::{Error, Store};
+use crate::config::EvictionOrder;
 use crate::io::{Buffer, Disk};
 use crate::record::{Digest, OwnedRecord, Record};
 
@@ -41,33 +44,51 @@ pub struct Summary<'a> {
     pub set: &'a [u8],
 }
 
+/// The block was freed after the lookup, which must be made again.
+struct Moved;
+
 impl Store {
     /// Looks a key up in memory.
     pub fn find(&self, digest: &Digest, view: View) -> Found {
-        self.partitions[digest.partition()].lock().find(digest, view)
+        let is_use = self.config().eviction.is_some_and(|it| it.order == EvictionOrder::Lru);
+        let era = self.blocks.era();
+        let whereabouts = self.partitions[digest.partition()].lock().find(digest, view, is_use);
+        Found { whereabouts, view, era }
     }
 
-    /// The record that a lookup of `digest` found, unless it is deleted or has expired.
+    /// The record that a lookup of `digest` found, unless it is deleted or has expired. If the
+    /// cleaner has been by since, it is what the same lookup finds now.
     pub async fn load(
         &self,
         disk: &Disk,
         digest: &Digest,
         found: &Found,
     ) -> Result<Option<Loaded>, Error> {
-        let (source, expires_ms) = match &found.0 {
-            Whereabouts::Absent => return Ok(None),
-            Whereabouts::Lost => {
-                self.tallies.damaged_reads.fetch_add(1, Relaxed);
-                return Err(Error::Damaged);
+        let mut found = Cow::Borrowed(found);
+        let loaded = loop {
+            match &found.whereabouts {
+                Whereabouts::Absent => return Ok(None),
+                Whereabouts::Lost => {
+                    self.tallies.damaged_reads.add(1);
+                    return Err(Error::Damaged);
+                }
+                Whereabouts::Unpublished(record, _) => {
+                    break Loaded(Source::Memory(record.clone()));
+                }
+                Whereabouts::Stored(meta) if self.has_expired(meta, found.era) == Some(true) => {
+                    return Ok(None);
+                }
+                Whereabouts::Stored(meta) => {
+                    match self.fetch(disk, digest, meta, found.era).await {
+                        Ok(fetched) => break Loaded(fetched?),
+                        Err(Moved) => found = Cow::Owned(self.find(digest, found.view)),
+                    }
+                }
             }
-            Whereabouts::Unpublished(owned, _) => match owned.record() {
-                record if record.is_tombstone() => return Ok(None),
-                record => (Source::Memory(owned.clone()), record.header.expires_ms),
-            },
-            Whereabouts::Stored(meta) if self.has_expired(meta) == Some(true) => return Ok(None),
-            Whereabouts::Stored(meta) => self.fetch(disk, digest, meta).await?,
         };
-        Ok(expires_ms.is_none_or(|expires_ms| self.now_ms() < expires_ms).then_some(Loaded(source)))
+        let record = loaded.record();
+        let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= self.now_ms());
+        Ok((!has_expired && !record.is_tombstone()).then_some(loaded))
     }
 
     /// Like [`load`](Self::load), but reads the device only for a record that is about to expire.
@@ -77,8 +98,8 @@ impl Store {
         digest: &Digest,
         found: &Found,
     ) -> Result<Option<Summary<'_>>, Error> {
-        if let Whereabouts::Stored(meta) = &found.0
-            && self.has_expired(meta) == Some(false)
+        if let Whereabouts::Stored(meta) = &found.whereabouts
+            && self.has_expired(meta, found.era) == Some(false)
         {
             let Meta { generation, has_key, set, expiry, .. } = *meta;
             let (expires, set) = (expiry != ExpiryClass::NEVER, self.sets.name(set));
@@ -96,41 +117,62 @@ impl Store {
         }))
     }
 
-    fn has_expired(&self, meta: &Meta) -> Option<bool> {
-        if meta.expiry == ExpiryClass::NEVER {
-            return Some(false);
-        }
-        meta.expiry.has_passed(self.blocks.expiry_base_ms(meta), self.now_ms())
+    /// `None` if only the record can tell.
+    fn has_expired(&self, meta: &Meta, era: u64) -> Option<bool> {
+        let verdict = self.blocks.has_expired(meta, || self.now_ms());
+        // A block that has been reused measures expiry from another time.
+        verdict
+            .filter(|_| meta.expiry == ExpiryClass::NEVER || self.blocks.of(meta).freed_in() <= era)
     }
 
-    /// Reads and verifies a record. Returns it with its expiry time.
+    /// Reads and verifies a record. Readers pin nothing, and instead check afterwards that the
+    /// block was not freed meanwhile.
     async fn fetch(
         &self,
         disk: &Disk,
         digest: &Digest,
         meta: &Meta,
-    ) -> Result<(Source, Option<u64>), Error> {
-        let (block, offset) = self.blocks.resolve(meta);
-        let (device, block_start) = self.blocks.place(block);
-        let (offset, unit) = (offset as usize, device.read_unit());
-        let start = offset % unit;
-        let end = (offset + meta.length.bytes()).min(self.blocks.block_bytes() as usize);
-        let (at, length) = (offset - start, (start + end - offset).next_multiple_of(unit));
-        let byte = block_start + offset as u64;
-        let buffer = disk.read(device, block_start + at as u64, length).await.map_err(|error| {
-            error!(device = ?device.path(), byte, ?digest, %error, "cannot read a record");
-            Error::ReadFailed
-        })?;
-        match Record::parse(&buffer[start..]).map(|record| record.header) {
-            Ok(header) if (header.digest, header.generation) == (*digest, meta.generation) => {
-                let expires_ms = header.expires_ms;
-                Ok((Source::Device { buffer, start }, expires_ms))
-            }
-            _ => {
-                self.tallies.damaged_reads.fetch_add(1, Relaxed);
-                error!(device = ?device.path(), byte, ?digest, "a record is damaged");
-                Err(Error::Damaged)
-            }
+        era: u64,
+    ) -> Result<Result<Source, Error>, Moved> {
+        let (id, offset) = self.blocks.resolve(meta);
+        let check_era = |block: &Block| Some(block.freed_in()).filter(|it| *it <= era).ok_or(Moved);
+        let place = (meta.address, check_era(&self.blocks[id])?);
+        if let Some(record) = self.cache.load().as_ref().and_then(|it| it.get(digest, place)) {
+            return Ok(Ok(Source::Memory(record)));
         }
+        let offset = offset as usize;
+        let end = (offset + meta.length.bytes()).min(self.blocks.block_bytes() as usize);
+        let start_reading = self.blocks.with_volume(id, |volume| {
+            let unit = volume.device.read_unit();
+            let (at, end) = (offset - offset % unit, end.next_multiple_of(unit));
+            (offset - at, disk.read(&volume.device, volume.offset_of(id) + at as u64, end - at))
+        });
+        let (start, reading) = start_reading.ok_or(Moved)?;
+        let read = reading.await;
+        check_era(&self.blocks[id])?;
+
+        let report = |problem: &dyn Display| {
+            self.blocks.with_volume(id, |volume| {
+                let byte = volume.offset_of(id) + offset as u64;
+                error!(device = ?volume.device.path(), byte, ?digest, "{problem}");
+            })
+        };
+        let buffer = match read {
+            Ok(buffer) => buffer,
+            Err(error) => {
+                report(&format_args!("cannot read a record: {error}"));
+                return Ok(Err(Error::ReadFailed));
+            }
+        };
+        let is_expected = |record: &Record<'_>| {
+            (record.header.digest, record.header.generation) == (*digest, meta.generation)
+        };
+        let Some(record) = Record::parse(&buffer[start..]).ok().filter(is_expected) else {
+            self.tallies.damaged_reads.add(1);
+            report(&"a record is damaged");
+            return Ok(Err(Error::Damaged));
+        };
+        self.cache.load().iter().for_each(|cache| cache.offer(place, &record));
+        Ok(Ok(Source::Device { buffer, start }))
     }
 }

@@ -43,16 +43,35 @@ struct Usage {
 
 /// Changes in objects and bytes by set, gathered so that shared counters change once a batch.
 #[derive(Default)]
-pub struct Changes(HashMap<u16, (i64, i64)>);
+pub struct Changes {
+    latest: (u16, i64, i64),
+    earlier: HashMap<u16, (i64, i64)>,
+}
 
 impl Changes {
-    pub fn replace(&mut self, old: Option<Meta>, new: Option<Meta>) {
-        for (meta, sign) in [(old, -1), (new, 1)] {
-            if let Some(meta) = meta {
-                let (objects, bytes) = self.0.entry(meta.set).or_default();
-                *objects += sign;
-                *bytes += sign * meta.length.bytes() as i64;
-            }
+    pub fn add(&mut self, meta: &Meta) {
+        self.change(meta, 1);
+    }
+
+    pub fn remove(&mut self, meta: &Meta) {
+        self.change(meta, -1);
+    }
+
+    fn change(&mut self, meta: &Meta, sign: i64) {
+        // Neighbouring records are nearly always of one set.
+        if self.latest.0 != meta.set {
+            self.set_latest_aside();
+            self.latest.0 = meta.set;
+        }
+        self.latest.1 += sign;
+        self.latest.2 += sign * meta.length.bytes() as i64;
+    }
+
+    fn set_latest_aside(&mut self) {
+        let (set, objects, bytes) = std::mem::take(&mut self.latest);
+        if (objects, bytes) != (0, 0) {
+            let sums = self.earlier.entry(set).or_default();
+            *sums = (sums.0 + objects, sums.1 + bytes);
         }
     }
 }
@@ -85,13 +104,21 @@ impl Sets {
         self.names[usize::from(id)].get().map_or(&[], |name| name)
     }
 
-    pub fn count(&self, changes: Changes) {
-        for (set, (objects, bytes)) in changes.0 {
-            for usage in [&self.usage[usize::from(set)], &self.total] {
-                usage.objects.fetch_add(objects, Relaxed);
-                usage.bytes.fetch_add(bytes, Relaxed);
+    /// Every set that has a number.
+    pub fn names(&self) -> impl Iterator<Item = (u16, &[u8])> {
+        (0..).zip(&self.names).filter_map(|(id, name)| Some((id, &**name.get()?)))
+    }
+
+    /// Returns the change in the number of objects.
+    pub fn count(&self, mut changes: Changes) -> i64 {
+        changes.set_latest_aside();
+        for (set, (objects, bytes)) in &changes.earlier {
+            for usage in [&self.usage[usize::from(*set)], &self.total] {
+                usage.objects.fetch_add(*objects, Relaxed);
+                usage.bytes.fetch_add(*bytes, Relaxed);
             }
         }
+        changes.earlier.values().map(|(objects, _)| objects).sum()
     }
 
     pub fn objects(&self) -> u64 {

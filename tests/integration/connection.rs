@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
 
 use drumlin::aerospike::wire::frame::{self, Kind};
 use drumlin::aerospike::wire::{
@@ -209,6 +210,16 @@ impl Connection {
             Some((name.to_owned(), value.parse().ok()?))
         };
         self.info(command).split([';', ':']).filter_map(figure).collect()
+    }
+
+    /// Waits until a figure of the namespace `test` satisfies `is_right`.
+    #[track_caller]
+    pub fn wait_for(&mut self, figure: &str, is_right: impl Fn(u64) -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while !is_right(self.figures("namespace/test")[figure]) {
+            assert!(Instant::now() < deadline, "{}", self.info("namespace/test"));
+            std::thread::sleep(Duration::from_millis(20));
+        }
     }
 
     pub fn stop_sending(&mut self) {

@@ -1,4 +1,4 @@
-//! `kill -9` under load. `KILLS=200` sets how many each I/O path gets.
+//! `kill -9` under load. `KILLS=200` sets how many each I/O path and size gets.
 
 use std::io;
 use std::net::SocketAddr;
@@ -92,9 +92,10 @@ fn check(address: SocketAddr, writers: &mut [Writer], counter: &Counter) {
 
 #[test]
 fn kill_9_loses_no_acknowledged_write_and_revives_no_deleted_record() {
-    let kills = std::env::var("KILLS").map_or(6, |kills| kills.parse().unwrap());
-    for io in IO_PATHS {
-        let node = Node::new(io, "files = ['a.dat', 'b.dat']\nfilesize = '8GiB'");
+    let kills = std::env::var("KILLS").map_or(4, |kills| kills.parse().unwrap());
+    // The one size keeps the cleaner always at work, and the other has a stream for each worker.
+    for (io, size) in IO_PATHS.into_iter().flat_map(|io| [(io, "64MiB"), (io, "2GiB")]) {
+        let node = Node::new(io, &format!("files = ['a.dat', 'b.dat']\nfilesize = '{size}'"));
         let (mut rng, counter) = (Rng::with_seed(9), Counter::default());
         let values = vec![None; KEYS_EACH];
         let new = |name| Writer { name, rng: rng.fork(), values: values.clone(), in_doubt: None };
@@ -120,6 +121,6 @@ fn kill_9_loses_no_acknowledged_write_and_revives_no_deleted_record() {
             process = node.start();
             check(process.address, &mut writers, &counter);
         }
-        println!("{io}: {kills} kills, {} writes", 2 * counter.acknowledged.load(Relaxed));
+        println!("{io}, {size}: {kills} kills, {} writes", 2 * counter.acknowledged.load(Relaxed));
     }
 }

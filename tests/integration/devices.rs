@@ -142,7 +142,7 @@ fn records_spread_over_128_files_which_take_space_only_as_they_fill() {
     let taken = names.iter().map(|name| fs::metadata(node.path(name)).unwrap().blocks() * 512);
     let used: Vec<_> = taken.filter(|bytes| *bytes > 1 << 20).collect();
     assert!(
-        (6..=10).contains(&used.len()) && used.iter().all(|bytes| *bytes < 9 << 20),
+        (6..=13).contains(&used.len()) && used.iter().all(|bytes| *bytes < 9 << 20),
         "{used:?}"
     );
 

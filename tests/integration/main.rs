@@ -10,6 +10,7 @@ mod connection;
 mod crashes;
 mod devices;
 mod lifecycle;
+mod maintenance;
 mod memory;
 mod protocol;
 mod rate_limits;

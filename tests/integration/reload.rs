@@ -153,15 +153,12 @@ fn changes_that_need_a_restart_are_refused_by_name() {
 }
 
 #[test]
-fn a_device_may_be_respelled_but_not_exchanged() {
+fn a_device_may_be_respelled() {
     let server = Server::start("auto", "");
     std::os::unix::fs::symlink("test.dat", server.node.path("link.dat")).unwrap();
     edit(&server.node, "test.dat", "link.dat");
     assert_eq!(server.process.reload().unwrap(), "nothing changed\n");
-    edit(&server.node, "link.dat", "new.dat");
-    let [added, removed] = ["new.dat", "link.dat"].map(|name| server.node.path(name));
-    let change = format!("add {}, remove {}", added.display(), removed.display());
-    assert_refused(server.process.reload(), &[&change]);
+    assert_eq!(Connection::open(&server).figures("namespace/test")["devices_draining"], 0);
 }
 
 #[test]

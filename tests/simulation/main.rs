@@ -1,8 +1,13 @@
 //! The engine and storage on simulated drives and simulated time.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod cleaning;
+mod damage;
+mod devices;
+mod eviction;
+mod expiry;
 mod faults;
 mod machine;
-mod model;
 mod power_cuts;
+mod snapshots;
 mod transactions;

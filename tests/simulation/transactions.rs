@@ -24,14 +24,14 @@ async fn increment(node: &Node, worker: usize, when_hot: WhenHot) -> Result<(), 
 fn writers_of_one_key_share_a_device_write_whichever_threads_they_are_on() {
     let life = async |node: &mut Node| {
         // Gives each stream a block, so that no writer has to wait for one.
-        join_all((3..6).map(|key| node.put(key, b""))).await;
+        join_all((5..10).map(|key| node.put(key, b""))).await;
         let before = node.namespace().statistics();
         let outcomes = join_all((0..25).map(|worker| increment(node, worker, WhenHot::Wait))).await;
         assert_eq!(outcomes, [Ok(()); 25]);
         assert_eq!(node.get(0).await, Ok(Some(vec![25; 1000])));
         let after = node.namespace().statistics();
-        assert_eq!(after.flushes - before.flushes, 1);
-        assert_eq!(after.written_bytes - before.written_bytes, 4096);
+        assert_eq!(after.totals.flushes - before.totals.flushes, 1);
+        assert_eq!(after.totals.written_bytes - before.totals.written_bytes, 4096);
     };
     Machine::roomy().run(life).unwrap();
 }

@@ -7,6 +7,7 @@ mod socket;
 mod wake;
 
 use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io;
 use std::ops::Range;
 use std::os::fd::RawFd;
@@ -73,6 +74,8 @@ pub struct Ring {
     /// Those for devices, which go first.
     queued_transfers: RefCell<Vec<squeue::Entry>>,
     transfers: Transfers,
+    /// Tasks that go on once the ring has been entered.
+    giving_way: RefCell<Vec<Waker>>,
     connections: RefCell<Slab<socket::Connection>>,
     inboxes: RefCell<Inboxes>,
     doorbell: Arc<Doorbell>,
@@ -109,6 +112,7 @@ impl Ring {
             queued: RefCell::new(vec![doorbell.listen()]),
             queued_transfers: RefCell::default(),
             transfers: Transfers::default(),
+            giving_way: RefCell::default(),
             connections: RefCell::default(),
             inboxes,
             doorbell,
@@ -130,10 +134,23 @@ impl Ring {
                     return output;
                 }
             }
-            self.submit(self.doorbell.fall_asleep());
+            self.submit(self.giving_way.borrow().is_empty() && self.doorbell.fall_asleep());
             self.doorbell.wake_up();
             self.reap();
+            self.giving_way.borrow_mut().drain(..).for_each(Waker::wake);
         }
+    }
+
+    pub async fn next_turn(&self) {
+        let mut has_waited = false;
+        poll_fn(|context| {
+            if std::mem::replace(&mut has_waited, true) {
+                return Poll::Ready(());
+            }
+            self.giving_way.borrow_mut().push(context.waker().clone());
+            Poll::Pending
+        })
+        .await;
     }
 
     pub fn transfer(&self, fd: RawFd, transfer: Transfer) -> Completion<'_> {

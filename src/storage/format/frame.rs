@@ -1,7 +1,9 @@
 //! A frame: the part of one flush that lies in one block.
 //!
-//! It is a header, a directory of its records' digest prefixes, the records, and padding to a page.
-//! The directory is what still names a record when the record itself is damaged.
+//! It is a header, a directory of its records, the records, and padding to a page. The directory
+//! is what still names a damaged record and finds the next.
+
+use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 use crc_fast::{CrcAlgorithm, Digest as Checksum};
@@ -11,7 +13,8 @@ use crate::record::{OwnedRecord, Record, checksum};
 use crate::storage::index::ALIGNMENT;
 
 const HEADER_BYTES: usize = 56;
-const PREFIX_BYTES: usize = 4;
+/// A record's place in the directory: its digest's prefix and its length.
+pub const LISTING_BYTES: usize = 8;
 
 /// What a frame says of its batch and its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +54,7 @@ impl Extent {
     }
 
     fn directory_end(self) -> usize {
-        (HEADER_BYTES + self.count * PREFIX_BYTES).next_multiple_of(ALIGNMENT)
+        HEADER_BYTES + self.count * LISTING_BYTES
     }
 
     /// Where each of the records starts in the frame, given their lengths.
@@ -87,12 +90,12 @@ pub fn encode<'a>(
     for record in records.map(OwnedRecord::record) {
         let bytes = record.bytes();
         directory.put_u32_le(record.header.digest.prefix());
+        directory.put_u32_le(bytes.len() as u32);
         sums.update(&record.checksum().to_le_bytes());
         body.put_slice(bytes);
         body.put_bytes(0, bytes.len().next_multiple_of(ALIGNMENT) - bytes.len());
     }
     assert_eq!(body.len(), extent.padded() - extent.unpadded(), "the extent counts these records");
-    directory.fill(0);
     body.fill(0);
 
     let mut fields = &mut front[4..];
@@ -127,7 +130,7 @@ pub enum Item<'a> {
 
 impl<'a> Frame<'a> {
     /// The frame that was written at `offset` of this incarnation of `block`, if there is one.
-    pub fn parse(block: &'a [u8], offset: u32, stamp: u64) -> Option<Self> {
+    fn parse(block: &'a [u8], offset: u32, stamp: u64) -> Option<Self> {
         let bytes = block.get(offset as usize..)?;
         let mut fields = bytes.get(..HEADER_BYTES)?;
         let (sum, count) = (fields.get_u32_le(), fields.get_u32_le() as usize);
@@ -154,53 +157,63 @@ impl<'a> Frame<'a> {
     /// Checks the records, and returns an item for each one that the directory lists.
     pub fn items(&self) -> Vec<Item<'a>> {
         let mut sums = Checksum::new(CrcAlgorithm::Crc32Iscsi);
-        let mut items = Vec::with_capacity(self.extent.count);
-        let mut next = self.extent.directory_end();
-        for prefix in self.prefixes() {
-            let Some(record) = self.record_at(next, prefix) else { break };
-            sums.update(&record.checksum().to_le_bytes());
-            items.push(Item::Intact(record, self.header.offset + next as u32));
-            next += record.bytes().len().next_multiple_of(ALIGNMENT);
-        }
-        if items.len() < self.extent.count {
-            self.salvage(next, &mut items);
-        } else if sums.finalize() as u32 != self.sum_of_sums {
+        let mut offset_of_next = self.extent.offsets();
+        let item = |(prefix, length)| {
+            let start = offset_of_next(length);
+            let record = self.bytes.get(start..start + length).map(Record::parse);
+            match record {
+                Some(Ok(record))
+                    if (record.header.digest.prefix(), record.bytes().len())
+                        == (prefix, length) =>
+                {
+                    sums.update(&record.checksum().to_le_bytes());
+                    Item::Intact(record, self.header.offset + start as u32)
+                }
+                _ => Item::Lost(prefix),
+            }
+        };
+        let items: Vec<_> = self.listings().map(item).collect();
+        if items.iter().all(Item::is_intact) && sums.finalize() as u32 != self.sum_of_sums {
             // Some record is an intact one left from an earlier write, and any of them might be.
-            return self.prefixes().map(Item::Lost).collect();
+            return self.listings().map(|(prefix, _)| Item::Lost(prefix)).collect();
         }
         items
     }
 
-    /// Goes on past a bad record, whose length cannot be trusted, by looking for the later ones.
-    fn salvage(&self, mut next: usize, items: &mut Vec<Item<'a>>) {
-        let wanted: Vec<u32> = self.prefixes().collect();
-        let mut places = foldhash::HashMap::<u32, Option<usize>>::default();
-        for (place, prefix) in wanted.iter().enumerate() {
-            places.entry(*prefix).and_modify(|shared| *shared = None).or_insert(Some(place));
-        }
-        while next < self.extent.unpadded() {
-            let found = Record::claimed_prefix(&self.bytes[next..]).and_then(|prefix| {
-                let place = (*places.get(&prefix)?).filter(|place| *place >= items.len())?;
-                Some((place, self.record_at(next, prefix)?))
-            });
-            let Some((place, record)) = found else {
-                next += ALIGNMENT;
-                continue;
-            };
-            items.extend(wanted[items.len()..place].iter().copied().map(Item::Lost));
-            items.push(Item::Intact(record, self.header.offset + next as u32));
-            next += record.bytes().len().next_multiple_of(ALIGNMENT);
-        }
-        items.extend(wanted[items.len()..].iter().copied().map(Item::Lost));
+    fn listings(&self) -> impl Iterator<Item = (u32, usize)> {
+        let directory = &self.bytes[HEADER_BYTES..self.extent.directory_end()];
+        let listings = directory.chunks_exact(LISTING_BYTES);
+        listings.map(|mut listing| (listing.get_u32_le(), listing.get_u32_le() as usize))
     }
+}
 
-    fn prefixes(&self) -> impl Iterator<Item = u32> {
-        let (prefixes, _) = self.bytes[HEADER_BYTES..].as_chunks::<PREFIX_BYTES>();
-        prefixes[..self.extent.count].iter().copied().map(u32::from_le_bytes)
+impl Item<'_> {
+    pub fn is_intact(&self) -> bool {
+        matches!(self, Self::Intact(..))
     }
+}
 
-    fn record_at(&self, offset: usize, prefix: u32) -> Option<Record<'a>> {
-        let record = Record::parse(self.bytes.get(offset..self.extent.unpadded())?).ok()?;
-        (record.header.digest.prefix() == prefix).then_some(record)
-    }
+/// A stretch of a block.
+pub enum Stretch<'a> {
+    Frame(Frame<'a>),
+    /// Bytes in which no frame starts.
+    Gap(Range<u32>),
+}
+
+/// Cuts up the bytes of one incarnation of a block.
+pub fn walk(block: &[u8], stamp: u64) -> impl Iterator<Item = Stretch<'_>> {
+    let (mut next, end) = (0, block.len() as u32);
+    std::iter::from_fn(move || {
+        let start = Some(next).filter(|start| *start < end)?;
+        match (start..end).step_by(PAGE_BYTES).find_map(|at| Frame::parse(block, at, stamp)) {
+            Some(frame) if frame.header.offset == start => {
+                next = frame.end();
+                Some(Stretch::Frame(frame))
+            }
+            later => {
+                next = later.map_or(end, |frame| frame.header.offset);
+                Some(Stretch::Gap(start..next))
+            }
+        }
+    })
 }

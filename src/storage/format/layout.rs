@@ -2,13 +2,16 @@
 
 use crate::io::PAGE_BYTES;
 use crate::record::MAX_RECORD_BYTES;
+use crate::storage::index::ADDRESSABLE_BYTES;
 
 /// The size of a write block on a new device: the largest record and its framing.
 pub const DEFAULT_BLOCK_BYTES: u32 = MAX_RECORD_BYTES as u32 + (64 << 10);
+/// Store-wide block numbers are below this, which is what 64 TiB has room for.
+pub const MOST_BLOCKS: u32 = (ADDRESSABLE_BYTES / DEFAULT_BLOCK_BYTES as u64) as u32;
 /// The offsets of the superblock's two copies.
 pub const SUPERBLOCK_OFFSETS: [u64; 2] = [0, 64 << 10];
 /// How many blocks one page of the block table describes.
-pub const SLOTS_PER_PAGE: usize = 254;
+pub const SLOTS_PER_PAGE: usize = 253;
 
 /// Where the block table starts.
 pub const TABLE_OFFSET: u64 = 128 << 10;

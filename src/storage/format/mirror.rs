@@ -38,6 +38,22 @@ pub async fn write(
     Ok(())
 }
 
+/// Reads `length` bytes of each copy. A page that cannot be read counts as garbled.
+pub async fn read(
+    disk: &Disk,
+    device: &Arc<Device>,
+    offsets: [u64; 2],
+    length: usize,
+) -> io::Result<[Vec<u8>; 2]> {
+    let mut copies = [vec![0; length], vec![0; length]];
+    let first = disk.read_what_can_be(device, offsets[0], &mut copies[0]).await;
+    let second = disk.read_what_can_be(device, offsets[1], &mut copies[1]).await;
+    match (first, second) {
+        (Some(first), Some(second)) if first.bytes + second.bytes == 2 * length => Err(first.error),
+        _ => Ok(copies),
+    }
+}
+
 /// Takes the first copy that `decode` accepts, which is never older than the second.
 /// Returns its value and its number.
 pub fn choose<T>(copies: [&[u8]; 2], decode: impl Fn(&[u8]) -> Option<T>) -> Option<(T, usize)> {

@@ -2,6 +2,7 @@
 
 pub mod frame;
 pub mod layout;
+pub mod loss;
 pub mod mirror;
 pub mod superblock;
 pub mod table;

@@ -1,9 +1,11 @@
 //! What a device says about itself.
 
+use std::ops::Range;
+
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
+use super::layout::{DEFAULT_BLOCK_BYTES, Layout, MOST_BLOCKS};
 use super::mirror;
 use crate::io::{Buffer, PAGE_BYTES};
 
@@ -37,18 +39,39 @@ pub struct Superblock {
     pub secret: [u8; 32],
     /// A bit for the number of each device in the store.
     pub members: u128,
-    /// The latest run of the store that this device has seen begin. Zero while being formatted.
+    /// The latest run of the store that this device has seen begin. Zero while it holds nothing.
     pub run: u64,
     /// The latest run that every member is known to have seen begin.
     pub confirmed_run: u64,
     /// The size of the device when it was formatted.
     pub size: u64,
     pub layout: Layout,
+    /// The store-wide number of its first block.
+    pub first_block: u32,
     pub number: u8,
     pub namespace: String,
 }
 
 impl Superblock {
+    /// That of a device that belongs to no store.
+    pub fn unused() -> Self {
+        let layout = Layout { block_bytes: DEFAULT_BLOCK_BYTES, blocks: 0 };
+        let (secret, run, confirmed_run, first_block, number, namespace) = Default::default();
+        let (store, members, size) = (StoreId(0), 1, layout.end());
+        Self {
+            store,
+            secret,
+            members,
+            run,
+            confirmed_run,
+            size,
+            layout,
+            first_block,
+            number,
+            namespace,
+        }
+    }
+
     pub fn encode(&self) -> Buffer {
         mirror::seal(|mut out| {
             out.put_u32_le(VERSION);
@@ -61,6 +84,7 @@ impl Superblock {
             out.put_u64_le(self.size);
             out.put_u32_le(self.layout.block_bytes);
             out.put_u32_le(self.layout.blocks);
+            out.put_u32_le(self.first_block);
             out.put_u8(self.number);
             out.put_u8(self.namespace.len() as u8);
             out.put_slice(self.namespace.as_bytes());
@@ -82,18 +106,25 @@ impl Superblock {
             confirmed_run: body.get_u64_le(),
             size: body.get_u64_le(),
             layout: Layout { block_bytes: body.get_u32_le(), blocks: body.get_u32_le() },
+            first_block: body.get_u32_le(),
             number: body.get_u8(),
             namespace: {
                 let length = body.get_u8().into();
                 String::from_utf8(body[..length].to_vec()).ok()?
             },
         };
-        let Self { layout, size, number, members, .. } = superblock;
+        let Self { layout, size, number, members, first_block, .. } = superblock;
         let sound = layout.block_bytes > 0
             && (layout.block_bytes as usize).is_multiple_of(PAGE_BYTES)
             && layout.end() <= size
+            && first_block.saturating_add(layout.blocks) <= MOST_BLOCKS
             && members.checked_shr(number.into()).is_some_and(|bits| bits & 1 == 1);
         sound.then_some(Ok(superblock))
+    }
+
+    /// The store-wide numbers of its blocks.
+    pub fn blocks(&self) -> Range<u32> {
+        self.first_block..self.first_block + self.layout.blocks
     }
 
     /// Whether a page was once a superblock, even if it is damaged now.

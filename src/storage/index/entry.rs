@@ -36,16 +36,19 @@ pub struct Meta {
     pub set: u16,
     pub has_key: bool,
     pub expiry: ExpiryClass,
+    /// It has been used since eviction last passed it.
+    pub is_recent: bool,
 }
 
+pub const ENTRY_BYTES: usize = 30;
 const BODY_BYTES: usize = 18;
 
 /// Digest bytes 2 to 19, then 96 bits of [`Field`]s.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Entry([u8; 30]);
+pub struct Entry(pub [u8; ENTRY_BYTES]);
 
-/// A first bit and a width. Bit 95 is spare, for recency.
+/// A first bit and a width.
 struct Field(u32, u32);
 
 const NIBBLE: Field = Field(0, 4);
@@ -55,6 +58,7 @@ const GENERATION: Field = Field(55, 16);
 const SET: Field = Field(71, 10);
 const HAS_KEY: Field = Field(81, 1);
 const EXPIRY: Field = Field(82, 13);
+const IS_RECENT: Field = Field(95, 1);
 
 /// How many set numbers an entry can tell apart.
 pub const SET_IDS: usize = 1 << SET.1;
@@ -81,15 +85,12 @@ impl Entry {
             | GENERATION.pack(meta.generation)
             | SET.pack(meta.set)
             | HAS_KEY.pack(meta.has_key)
-            | EXPIRY.pack(meta.expiry.0);
-        let mut bytes = [0; 30];
+            | EXPIRY.pack(meta.expiry.0)
+            | IS_RECENT.pack(meta.is_recent);
+        let mut bytes = [0; ENTRY_BYTES];
         bytes[..BODY_BYTES].copy_from_slice(&digest.0[2..]);
         bytes[BODY_BYTES..].copy_from_slice(&bits.to_le_bytes()[..12]);
         Self(bytes)
-    }
-
-    pub fn first_byte(&self) -> u8 {
-        self.0[0]
     }
 
     pub fn key(&self) -> Key {
@@ -113,6 +114,7 @@ impl Entry {
             set: SET.unpack(bits) as u16,
             has_key: HAS_KEY.unpack(bits) == 1,
             expiry: ExpiryClass(EXPIRY.unpack(bits) as u16),
+            is_recent: IS_RECENT.unpack(bits) == 1,
         }
     }
 }
@@ -163,6 +165,13 @@ impl ExpiryClass {
         let exponent = (ticks | 1).ilog2().saturating_sub(MANTISSA_BITS);
         let class = (u64::from(exponent) << MANTISSA_BITS) + (ticks >> exponent);
         Self(class.min(Self::FARTHEST.into()) as u16)
+    }
+
+    /// The earliest time that the class stands for.
+    pub fn earliest_ms(self, base_ms: u64) -> u64 {
+        let exponent = u32::from(self.0 >> MANTISSA_BITS).saturating_sub(1);
+        let ticks = (u64::from(self.0) - (u64::from(exponent) << MANTISSA_BITS)) << exponent;
+        base_ms + (ticks << TICK_SHIFT)
     }
 
     /// Whether the record has expired, or `None` if only its exact time can tell.

@@ -10,21 +10,26 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-pub use entry::{ADDRESSABLE_BYTES, ALIGNMENT, ExpiryClass, LengthClass, Meta, SET_IDS};
+pub use entry::{
+    ADDRESSABLE_BYTES, ALIGNMENT, ENTRY_BYTES, Entry, ExpiryClass, LengthClass, Meta, SET_IDS,
+};
 
 use crate::record::Digest;
-use entry::{Entry, Key};
+use entry::Key;
 use leaves::Leaf;
 use search::partition_point;
 
 const MOST_LEAVES: usize = 512;
 const FEWEST_LEAVES: usize = 64;
+/// How full a leaf starts when a tree is built at once: as full as growth leaves it.
+const USUAL_ENTRIES: usize = page::PAGE_ENTRIES - 3;
 
 /// The index of one partition.
 #[derive(Default)]
 pub struct Tree {
     /// None is empty.
     branches: Vec<Vec<Leaf>>,
+    length: usize,
 }
 
 /// Where a key is, or would be put.
@@ -36,6 +41,26 @@ struct Position {
 }
 
 impl Tree {
+    /// The tree of entries that are in index order.
+    pub fn from_sorted(entries: &[Entry]) -> Self {
+        let branch = |entries: &[Entry]| entries.chunks(USUAL_ENTRIES).map(Leaf::holding).collect();
+        let branches = entries.chunks(USUAL_ENTRIES * MOST_LEAVES * 3 / 4).map(branch).collect();
+        Self { branches, length: entries.len() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    /// Replaces what a digest has by what `change` makes of it. Returns what it had.
+    pub fn update(&mut self, digest: &Digest, change: impl FnOnce(Meta) -> Meta) -> Option<Meta> {
+        let at = self.locate(&Key::of(digest)).filter(|at| at.found)?;
+        let entry = &mut self.branches[at.branch][at.leaf].entries_mut()[at.slot];
+        let old = entry.meta();
+        *entry = Entry::new(digest, change(old));
+        Some(old)
+    }
+
     pub fn get(&self, digest: &Digest) -> Option<Meta> {
         let at = self.locate(&Key::of(digest)).filter(|at| at.found)?;
         Some(self.branches[at.branch][at.leaf].entries()[at.slot].meta())
@@ -45,7 +70,7 @@ impl Tree {
     pub fn insert(&mut self, digest: &Digest, meta: Meta) -> Option<Meta> {
         let entry = Entry::new(digest, meta);
         let Some(at) = self.locate(&entry.key()) else {
-            self.branches = vec![vec![Leaf::holding(&[entry])]];
+            *self = Self::from_sorted(&[entry]);
             return None;
         };
         let branch = &mut self.branches[at.branch];
@@ -54,6 +79,7 @@ impl Tree {
             return Some(std::mem::replace(old, entry).meta());
         }
         leaves::insert(branch, at.leaf, at.slot, entry);
+        self.length += 1;
         self.split_if_long(at.branch);
         None
     }
@@ -64,6 +90,7 @@ impl Tree {
         let branch = &mut self.branches[at.branch];
         let old = branch[at.leaf].entries()[at.slot].meta();
         leaves::remove(branch, at.leaf, at.slot);
+        self.length -= 1;
         if branch.is_empty() {
             self.branches.remove(at.branch);
         } else if branch.len() < FEWEST_LEAVES && self.branches.len() > 1 {
@@ -75,13 +102,11 @@ impl Tree {
         Some(old)
     }
 
-    /// The entries from `start` on, in index order. `start` names the partition and need not exist.
-    pub fn iter_from(&self, start: &Digest) -> impl Iterator<Item = (Digest, Meta)> {
-        let partition = start.partition();
+    /// The entries from `start` on, in index order. `start` need not exist.
+    pub fn entries_from(&self, start: &Digest) -> impl Iterator<Item = &Entry> + use<'_> {
         self.locate(&Key::of(start)).into_iter().flat_map(move |at| {
             let leaves = self.branches[at.branch..].iter().flatten().skip(at.leaf);
-            let entries = leaves.flat_map(Leaf::entries).skip(at.slot);
-            entries.map(move |entry| (entry.digest(partition), entry.meta()))
+            leaves.flat_map(Leaf::entries).skip(at.slot)
         })
     }
 
@@ -107,7 +132,7 @@ impl Tree {
         let end = leaves.get(leaf + 1).map_or(end, |next| next.head);
 
         let entries = leaves[leaf].entries();
-        search::warm(entries, leaves[leaf].head..=end, key.head, Entry::first_byte);
+        search::warm(entries, leaves[leaf].head..=end, key.head, |entry| entry.0[0]);
         let is_before = |entry: &Entry| entry.key() < *key;
         let slot = partition_point(entries, leaves[leaf].head..=end, key.head, is_before);
         let found = entries.get(slot).is_some_and(|entry| entry.key() == *key);

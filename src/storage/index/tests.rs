@@ -21,6 +21,7 @@ fn meta(rng: &mut Rng) -> Meta {
         set: rng.u16(..SET_IDS as u16),
         has_key: rng.bool(),
         expiry: ExpiryClass::of(rng.bool().then(|| rng.u64(..1 << 45)), 0),
+        is_recent: rng.bool(),
     }
 }
 
@@ -44,7 +45,11 @@ fn behaves_like_an_ordered_map_under_any_skew() {
             }
             let start = digest(&mut rng, shared);
             let expected = model.range(Key::of(&start)..).map(|(_, pair)| *pair);
-            assert!(tree.iter_from(&start).eq(expected));
+            let pairs = tree.entries_from(&start).map(|entry| (entry.digest(0xabc), entry.meta()));
+            assert!(pairs.eq(expected));
+            let all: Vec<_> = tree.entries_from(&Digest([0; 20])).copied().collect();
+            assert_eq!(tree.len(), model.len());
+            tree = Tree::from_sorted(&all);
         }
         assert!(model.values().all(|(digest, meta)| tree.remove(digest) == Some(*meta)));
         assert!(tree.branches.is_empty());
@@ -96,6 +101,8 @@ fn an_expiry_class_is_never_wrong_and_seldom_unsure() {
             Some(passed) => assert_eq!(passed, expires <= now),
             None => assert!(expires.max(base).abs_diff(now) <= 128.max(distance / 256)),
         }
+        let earliest = ExpiryClass::of(Some(expires), base).earliest_ms(base);
+        assert!((0..=128.max(distance / 256)).contains(&(expires.max(base) - earliest)));
         assert_eq!(ExpiryClass::of(None, base).has_passed(base, now), Some(false));
     }
 }

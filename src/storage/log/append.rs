@@ -2,11 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::batch::{Staged, fits};
+use super::batch::{Role, Staged, fits};
 use super::{Stream, Ticket};
 use crate::config::Durability;
 use crate::record::OwnedRecord;
 use crate::storage::format::frame::Extent;
+use crate::storage::supply::{Claim, Wait};
 use crate::storage::{Error, Store};
 
 /// Writers wait while the open batch weighs this much, which paces them to the device.
@@ -24,6 +25,10 @@ pub struct Commit {
     pub after: SmallVec<[Ticket; 1]>,
     /// Whether it adds to the live data, and so falls under `stop-writes-used-pct`.
     pub grows: bool,
+    /// Whether it adds to the index, and so falls under `memory-limit`.
+    pub adds_key: bool,
+    /// Eviction is making room, so the limits do not apply and a block is worth waiting for.
+    pub expects_eviction: bool,
 }
 
 type Records = SmallVec<[Staged; 1]>;
@@ -32,10 +37,14 @@ impl Store {
     /// Adds a commit of at least one record to the log, from the thread of `worker`.
     /// After an error nothing has changed.
     pub async fn append(&self, worker: usize, commit: Commit) -> Result<Ticket, Error> {
-        let only_deletes = commit.records.iter().all(|record| record.record().is_tombstone());
-        if !only_deletes && (self.supply.is_in_reserve() || commit.grows && self.is_over_limit()) {
+        let is_over_limit = commit.grows && self.space().reaches(100)
+            || commit.adds_key && self.memory().reaches(100);
+        if is_over_limit && !commit.expects_eviction {
             return Err(Error::Full);
         }
+        let only_deletes = commit.records.iter().all(|record| record.record().is_tombstone());
+        let mut wait = Wait::new(if only_deletes { Claim::Deletes } else { Claim::Values });
+        wait.expects_eviction = commit.expects_eviction;
         let mut records: Records = commit
             .records
             .into_iter()
@@ -44,16 +53,19 @@ impl Store {
         let stream = self.stream_following(&commit.after, worker).await?;
         loop {
             let change = stream.writers_bell.notified();
-            match self.admit(stream, &mut records, only_deletes)? {
+            match self.admit(stream, &mut records, &mut wait)? {
                 Some(ticket) => return Ok(ticket),
                 None => change.await,
             }
         }
     }
 
-    /// Refuses further commits, and lets the streams and the keeper finish.
-    pub fn close(&self) {
-        self.streams.iter().for_each(|stream| stream.close());
+    /// Waits for a batch, without letting it linger as buffered ones do.
+    pub async fn flush_now(&self, ticket: &Ticket) -> Result<(), Error> {
+        if !ticket.is_published() {
+            self.streams[ticket.stream()].hurry();
+        }
+        ticket.outcome().await
     }
 
     fn stage(&self, record: OwnedRecord) -> Result<Staged, Error> {
@@ -63,7 +75,7 @@ impl Store {
             return Err(Error::TooLarge);
         }
         let set = self.sets.id(record.record().header.set).ok_or(Error::TooManySets)?;
-        Ok(Staged { record, set })
+        Ok(Staged { record, role: Role::Version, set, lane: 0 })
     }
 
     /// Picks the stream of one unflushed ticket, and waits out those of other streams.
@@ -71,8 +83,7 @@ impl Store {
         let mut chosen = None;
         for ticket in after.iter().filter(|ticket| !ticket.is_published()) {
             if *chosen.get_or_insert(ticket.stream()) != ticket.stream() {
-                self.streams[ticket.stream()].hurry();
-                ticket.outcome().await.map_err(|_| Error::WritesStopped)?;
+                self.flush_now(ticket).await.map_err(|_| Error::WritesStopped)?;
             }
         }
         Ok(&self.streams[chosen.unwrap_or(worker % self.streams.len())])
@@ -83,7 +94,7 @@ impl Store {
         &self,
         stream: &Stream,
         records: &mut Records,
-        only_deletes: bool,
+        wait: &mut Wait,
     ) -> Result<Option<Ticket>, Error> {
         let block_bytes = self.blocks.block_bytes();
         let mut state = stream.state.lock();
@@ -94,25 +105,17 @@ impl Store {
         if old_weight >= FULL_WEIGHT {
             return Ok(None);
         }
-        let mut fresh = Vec::new();
-        if let needed @ 1.. = state.open.blocks_needed(records, block_bytes) {
-            let taken = self.supply.take(needed, only_deletes)?;
-            self.keeper_bell.notify_one();
-            let Some(taken) = taken else { return Ok(None) };
-            fresh = taken;
-            fresh.iter().for_each(|block| self.blocks.set_expiry_base(block.id, self.now_ms()));
-        }
+        state.open.route(records, || self.now_ms());
+        let needed = state.open.blocks_needed(records, block_bytes);
+        let Some(mut fresh) = self.supply.take(needed, wait)? else { return Ok(None) };
         let ticket = state.open.ticket.clone();
         for staged in records.drain(..) {
             let (digest, record) = (staged.record.record().header.digest, staged.record.clone());
             self.partitions[digest.partition()].lock().stage(digest, record, &ticket, |old| {
-                let next_block = || fresh.pop().expect("enough blocks were taken");
-                state.open.add(staged, old, block_bytes, next_block)
+                state.open.add(staged, old, block_bytes, &mut fresh)
             });
         }
-        if !fresh.is_empty() {
-            self.supply.put_back(fresh);
-        }
+        self.supply.put_back(fresh);
         let linger = match self.config().durability {
             Durability::Sync => None,
             Durability::Buffered { flush_max } => Some(flush_max),

@@ -1,60 +1,74 @@
-//! Writing a stream's batches and publishing them to the index.
+//! Writing batches and publishing them to the index.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::try_join_all;
 
-use super::batch::{Batch, Draft};
+use super::batch::{Batch, Draft, Role, Staged};
 use crate::io::Disk;
+use crate::record::Record;
+use crate::storage::blocks::{BlockId, footprint};
 use crate::storage::format::frame::{self, Header};
+use crate::storage::format::loss::Loss;
+use crate::storage::index::{LengthClass, Meta};
+use crate::storage::keeper::Mark;
 use crate::storage::sets::Changes;
 use crate::storage::{Error, Store};
 
+/// What links one writer's batches, which it flushes one at a time.
+#[derive(Default)]
+pub struct Chain {
+    /// The last batch, for as long as recovery is sure to find it in an open block; otherwise 0.
+    previous: u64,
+}
+
 impl Store {
-    /// How many streams it has. Stream `n` belongs on the thread of worker `n`.
-    pub fn stream_count(&self) -> usize {
-        self.streams.len()
-    }
-
     /// Flushes a stream's batches until the store is closed and they are all written.
-    pub async fn run_stream(&self, number: usize, disk: &Disk) {
-        let stream = &self.streams[number];
-        // The sequence of the last batch, or `None` once a batch has failed.
-        let mut last = Some(0);
-        while let Some(batch) = stream.seal().await {
-            let Some(previous) = last else {
-                batch.ticket.resolve(Err(Error::WritesStopped));
-                continue;
-            };
+    pub(in crate::storage) async fn run_stream(&self, number: usize, disk: &Disk) {
+        let mut chain = Chain::default();
+        while let Some(batch) = self.streams[number].seal().await {
             // Taken after sealing, so it is above that of every version that the batch replaces.
-            let sequence = self.tallies.last_sequence.fetch_add(1, Relaxed) + 1;
-            last = self.write(disk, &batch, sequence, previous).await.ok().map(|()| sequence);
-            if last.is_some() {
-                self.publish(&batch);
-                stream.mark(&batch);
-            }
-            batch.ticket.resolve(last.map(drop).ok_or(Error::OutcomeUnknown));
+            let sequence = self.sequences.begin();
+            batch.ticket.resolve(self.flush(disk, &batch, sequence, &mut chain).await);
         }
-        self.keeper_bell.notify_one();
+        self.end_writer();
     }
 
-    async fn write(
+    /// Makes a batch durable, publishes it, and ends its sequence.
+    pub(in crate::storage) async fn flush(
         &self,
         disk: &Disk,
         batch: &Batch,
         sequence: u64,
-        previous: u64,
-    ) -> io::Result<()> {
-        let drafts = || batch.drafts.iter().filter(|draft| draft.extent.padded() > 0);
-        let (time_ms, frames) = (self.now_ms(), drafts().count() as u32);
-        try_join_all(drafts().map(|draft| {
-            let (stamp, offset) = (draft.block.stamp, draft.offset);
+        chain: &mut Chain,
+    ) -> Result<(), Error> {
+        if self.has_failed() {
+            return Err(Error::WritesStopped);
+        }
+        let drafts = || batch.drafts.iter().filter(|draft| !draft.is_empty());
+        let (time_ms, frames) = (self.time.trusted_ms(), drafts().count() as u32);
+        let written = try_join_all(drafts().map(|draft| {
+            let (stamp, offset, previous) = (draft.block.stamp, draft.offset, chain.previous);
             let header = Header { stamp, sequence, previous, time_ms, offset, frames };
             self.write_frame(disk, draft, header)
-        }))
-        .await?;
-        self.tallies.flushes.fetch_add(1, Relaxed);
+        }));
+        // Through the page cache, this write's error may have been reported to another.
+        if written.await.is_err() || self.has_failed() {
+            return Err(Error::OutcomeUnknown);
+        }
+        let stays_open = batch.drafts_and_ends().any(|(draft, ends)| !ends && !draft.is_empty());
+        chain.previous = if stays_open { sequence } else { 0 };
+
+        // Marks go before the index, so whatever the cleaner concludes from the index is marked
+        // before it frees a block.
+        drafts().for_each(|draft| self.note_contents(draft, sequence, time_ms));
+        let marked = batch.drafts_and_ends().filter(|(draft, ends)| *ends || !draft.is_empty());
+        self.requests
+            .mark(marked.map(|(it, is_final)| (it.block.id, Mark { end: it.end(), is_final })));
+        batch.ticket.set_durable();
+        self.publish(batch, sequence);
+        self.sequences.end(sequence);
         Ok(())
     }
 
@@ -64,28 +78,89 @@ impl Store {
         let mut buffer = disk.buffer(padded);
         let records = draft.records().map(|staged| &staged.record);
         frame::encode(&header, draft.extent, records, &mut buffer);
-        let written = disk.write(device, block_start + u64::from(draft.offset), buffer).await;
-        written.inspect_err(|error| self.fail(device, error))?;
-        self.tallies.written_bytes.fetch_add(padded as u64, Relaxed);
-        self.tallies.padding_bytes.fetch_add((padded - unpadded) as u64, Relaxed);
+        let written = disk.write(&device, block_start + u64::from(draft.offset), buffer).await;
+        written.inspect_err(|error| self.fail(device.path(), error))?;
+        self.tallies.written_bytes.add(padded);
+        self.tallies.padding_bytes.add(padded - unpadded);
+        match draft.records().next().map(|staged| staged.role) {
+            Some(Role::Version) => self.tallies.flushes.add(1),
+            _ => self.tallies.moved_bytes.add(unpadded),
+        }
         Ok(())
     }
 
-    fn publish(&self, batch: &Batch) {
-        batch.ticket.set_durable();
-        let mut changes = Changes::default();
+    fn note_contents(&self, draft: &Draft, sequence: u64, time_ms: u64) {
+        let block = &self.blocks[draft.block.id];
+        let (mut status, mut live_bytes, mut first_expiry_ms) = (block.status(), 0, None);
+        status.contents.note_frame(draft.end(), sequence, time_ms);
+        for record in draft.records().map(|staged| staged.record.record()) {
+            status.contents.note(&record);
+            if !record.is_tombstone() && !record.is_marker() {
+                live_bytes += footprint(LengthClass::of(record.bytes().len()));
+            }
+            first_expiry_ms = first_expiry_ms.into_iter().chain(record.header.expires_ms).min();
+        }
+        block.add_live(live_bytes);
+        if first_expiry_ms.is_some() {
+            self.expiry.note_expiring_record();
+        }
+    }
+
+    fn publish(&self, batch: &Batch, sequence: u64) {
+        let (mut changes, cache, mut first_expiry_ms) =
+            (Changes::default(), self.cache.load(), u64::MAX);
         for draft in &batch.drafts {
-            let mut offset_of_next = draft.extent.offsets();
-            for staged in draft.records() {
-                let record = staged.record.record();
+            let (block, mut offset_of_next) = (draft.block.id, draft.extent.offsets());
+            for Staged { record, role, set, .. } in draft.records() {
+                let record = record.record();
                 let offset = draft.offset + offset_of_next(record.bytes().len()) as u32;
-                let meta = (!record.is_tombstone())
-                    .then(|| self.blocks.describe(&record, staged.set, draft.block.id, offset));
-                let digest = record.header.digest;
-                let mut partition = self.partitions[digest.partition()].lock();
-                partition.publish(&digest, meta, &batch.ticket, &mut changes);
+                let describe = || self.blocks.describe(&record, *set, block, offset);
+                let digest = &record.header.digest;
+                first_expiry_ms = first_expiry_ms.min(record.header.expires_ms.unwrap_or(u64::MAX));
+                match *role {
+                    Role::Version => {
+                        let meta = (!record.is_tombstone()).then(describe);
+                        if let Some((cache, meta)) = cache.as_ref().zip(meta) {
+                            cache.refresh((meta.address, self.blocks[block].freed_in()), &record);
+                        }
+                        meta.iter().for_each(|meta| changes.add(meta));
+                        let mut partition = self.partitions[digest.partition()].lock();
+                        if let Some(old) = partition.publish(digest, meta, &batch.ticket) {
+                            self.retire(&old, Some(sequence));
+                            changes.remove(&old);
+                        }
+                    }
+                    Role::Move(from) => self.publish_move(&record, from, describe(), sequence),
+                    Role::Carry => {}
+                    Role::Loss(victim) => self.publish_loss(&record, victim, &mut changes),
+                }
             }
         }
-        self.sets.count(changes);
+        self.count(changes);
+        self.expiry.expect(first_expiry_ms);
+    }
+
+    /// Points the index at a copy, unless the key has been written since it was made.
+    fn publish_move(&self, record: &Record<'_>, from: u64, copy: Meta, sequence: u64) {
+        let digest = &record.header.digest;
+        let mut partition = self.partitions[digest.partition()].lock();
+        let is_original = |meta: &Meta| meta.address == from;
+        let moved = |meta| {
+            if is_original(&meta) { Meta { is_recent: meta.is_recent, ..copy } } else { meta }
+        };
+        let original = partition.index_mut().update(digest, moved).filter(is_original);
+        self.retire(&original.unwrap_or(copy), Some(sequence));
+    }
+
+    fn publish_loss(&self, marker: &Record<'_>, victim: BlockId, changes: &mut Changes) {
+        let mut loss = Loss::decode(marker);
+        let mut partition = self.partitions[marker.header.digest.partition()].lock();
+        let spared_since = partition.losses().filter(|known| known.prefix == loss.prefix);
+        loss.spared.extend(spared_since.flat_map(|known| known.spared).collect::<Vec<_>>());
+        self.has_losses.store(true, Relaxed);
+        for old in partition.lose(&loss, |meta| self.blocks.resolve(meta).0 != victim) {
+            self.retire(&old, None);
+            changes.remove(&old);
+        }
     }
 }

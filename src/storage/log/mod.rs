@@ -10,10 +10,14 @@
 mod append;
 mod batch;
 mod flush;
+mod lanes;
+mod sequences;
 mod stream;
 mod ticket;
 
 pub use append::Commit;
-pub use batch::Position;
+pub use batch::{Batch, Position, Role, Staged};
+pub use flush::Chain;
+pub use sequences::Sequences;
 pub use stream::Stream;
 pub use ticket::Ticket;

@@ -1,4 +1,4 @@
-//! What a stream's writers, its flusher and the keeper share.
+//! What a stream's writers and its flusher share.
 
 use std::time::Duration;
 
@@ -7,18 +7,10 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::batch::Batch;
-use crate::storage::blocks::BlockId;
+use crate::storage::blocks::Blocks;
 
 /// A buffered batch is flushed early at this weight, which a device writes efficiently.
 const RIPE_WEIGHT: usize = 384 << 10;
-
-/// How far a block is durable, for the block table.
-pub struct Mark {
-    pub block: BlockId,
-    pub end: u32,
-    /// Nothing more will be written to the block.
-    pub is_final: bool,
-}
 
 pub struct Stream {
     pub(super) state: Mutex<State>,
@@ -33,14 +25,11 @@ pub(super) struct State {
     /// When the open batch must be flushed, if it may wait at all.
     due: Option<Instant>,
     pub closing: bool,
-    ended: bool,
-    marks: Vec<Mark>,
 }
 
 impl Stream {
-    pub fn new(number: usize) -> Self {
-        let open = Batch::first(number);
-        let state = State { open, due: None, closing: false, ended: false, marks: Vec::new() };
+    pub fn new(number: usize, lanes: usize) -> Self {
+        let state = State { open: Batch::first(number, lanes), due: None, closing: false };
         Self { state: Mutex::new(state), flusher_bell: Notify::new(), writers_bell: Notify::new() }
     }
 
@@ -48,13 +37,11 @@ impl Stream {
         self.writers_bell.notify_waiters();
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.state.lock().ended
-    }
-
-    /// The marks of whole batches that have become durable since the last call.
-    pub fn take_marks(&self) -> Vec<Mark> {
-        std::mem::take(&mut self.state.lock().marks)
+    /// Stops filling the blocks that the cleaner wants closed.
+    pub fn leave_closing(&self, blocks: &Blocks) {
+        if self.state.lock().open.leave_closing(blocks) {
+            self.hurry();
+        }
     }
 
     /// Schedules the flush of an open batch that has just grown from `old_weight`.
@@ -74,7 +61,7 @@ impl Stream {
         self.flusher_bell.notify_one();
     }
 
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         self.state.lock().closing = true;
         self.hurry();
         self.wake_writers();
@@ -86,7 +73,6 @@ impl Stream {
             let due = {
                 let mut state = self.state.lock();
                 if state.open.weight == 0 && state.closing {
-                    state.ended = true;
                     return None;
                 }
                 if state.open.weight > 0 && state.due.is_none_or(|due| due <= Instant::now()) {
@@ -100,16 +86,6 @@ impl Stream {
                 Some(due) => drop(tokio::time::timeout_at(due, self.flusher_bell.notified()).await),
                 None => self.flusher_bell.notified().await,
             }
-        }
-    }
-
-    /// Notes that every frame of `batch` is durable.
-    pub(super) fn mark(&self, batch: &Batch) {
-        let marks = &mut self.state.lock().marks;
-        for (number, draft) in batch.drafts.iter().enumerate() {
-            let (block, is_final) = (draft.block.id, number + 1 < batch.drafts.len());
-            marks.pop_if(|earlier| earlier.block == block);
-            marks.push(Mark { block, end: draft.end(), is_final });
         }
     }
 }

@@ -3,158 +3,162 @@
 //! Order means that the index needs no sequence numbers and holds no tombstones. Blocks are taken
 //! in waves, oldest first: a wave is read in parallel, then applied in parallel by partition.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use tracing::{error, info};
+use tracing::info;
 
-use super::{Reader, blocks_in};
-use crate::io::Buffer;
-use crate::record::{Digest, PARTITIONS};
+use super::reader::Reader;
+use super::scan::{Event, Logged};
+use crate::io::aligned;
+use crate::record::PARTITIONS;
+use crate::storage::block::Phase;
 use crate::storage::blocks::BlockId;
-use crate::storage::error::{OnDevice, OpenError, Problem};
-use crate::storage::format::frame::Item;
-use crate::storage::format::table::{BlockState, Slot, Table};
-use crate::storage::index::Meta;
+use crate::storage::damage::Damage;
+use crate::storage::error::OpenError;
+use crate::storage::format::table::{BlockState, Slot};
+use crate::storage::memory::BYTES_PER_RECORD;
 use crate::storage::partition::Partition;
-use crate::storage::sets::{Changes, Sets};
+use crate::storage::sets::Sets;
+use crate::storage::tables::Tables;
 
-const BLOCKS_PER_THREAD_AND_WAVE: usize = 4;
+const BLOCKS_PER_THREAD_AND_WAVE: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// A scan makes at most eight passes, however little memory it is given.
+const FEWEST_PARTITIONS: usize = PARTITIONS / 8;
+
+pub struct Replay<'a> {
+    pub reader: &'a Reader<'a>,
+    pub partitions: &'a [Mutex<Partition>],
+    pub sets: &'a Sets,
+    /// The index already has every batch up to this one.
+    pub through: u64,
+    pub last_sequence: u64,
+    pub now_ms: u64,
+    pub memory_limit: u64,
+}
 
 pub struct Replayed {
-    pub partitions: Box<[Mutex<Partition>]>,
-    pub sets: Sets,
-    pub last_sequence: u64,
-    pub last_time_ms: u64,
+    pub damage: Vec<(BlockId, Damage)>,
+    /// How much it read.
+    pub bytes: u64,
 }
 
-#[derive(Clone, Copy)]
-enum Event {
-    Version(Digest, Option<Meta>),
-    Lost { prefix: u32 },
-}
-
-#[derive(Clone, Copy)]
-struct Logged {
-    sequence: u64,
-    event: Event,
-}
-
-impl Logged {
-    fn partition(&self) -> usize {
-        match self.event {
-            Event::Version(digest, _) => digest.partition(),
-            Event::Lost { prefix } => prefix as usize % PARTITIONS,
+impl Replay<'_> {
+    pub fn run(&self, tables: &Tables) -> Result<Replayed, OpenError> {
+        let mut blocks = tables.blocks_in(BlockState::Closed);
+        blocks.retain(|(id, slot)| {
+            let block = &self.reader.blocks[*id];
+            if block.status().phase == Phase::Free {
+                block.begin(
+                    Phase::Closed,
+                    self.reader.blocks.stamp(*id, slot.incarnation),
+                    self.now_ms,
+                );
+            }
+            let known = block.status().contents;
+            known.end < slot.mark || known.last_sequence > self.through
+        });
+        blocks.sort_by_key(|(_, slot)| slot.floor);
+        let bytes = blocks.iter().map(|(_, slot)| u64::from(slot.mark)).sum();
+        let mut partitions = 0..PARTITIONS;
+        loop {
+            let damage = self.pass(&blocks, &mut partitions)?;
+            if partitions.end == PARTITIONS {
+                return Ok(Replayed { damage, bytes });
+            }
+            partitions = partitions.end..PARTITIONS;
         }
     }
 
-    /// A loss goes before the rest of its batch, which it cannot have been newer than.
-    fn order(&self) -> (usize, u64, bool) {
-        (self.partition(), self.sequence, matches!(self.event, Event::Version(..)))
-    }
-}
+    /// Replays the log for `partitions`. A key whose tombstone has been moved is in the index
+    /// until the copy is reached, so the index may outgrow its final size. Then the range is cut
+    /// short, and what was cut off is left for another pass.
+    fn pass(
+        &self,
+        blocks: &[(BlockId, Slot)],
+        partitions: &mut Range<usize>,
+    ) -> Result<Vec<(BlockId, Damage)>, OpenError> {
+        let threads = rayon::current_num_threads();
+        let buffers = Mutex::new(Vec::new());
+        let (mut runs, mut damage, mut reported) = (Vec::new(), Vec::new(), Instant::now());
+        let mut unread = blocks;
+        while !unread.is_empty() {
+            let wave;
+            (wave, unread) =
+                unread.split_at(unread.len().min(threads * BLOCKS_PER_THREAD_AND_WAVE));
+            let scans = wave.par_iter().with_max_len(1).map(|block| {
+                let spare = buffers.lock().pop();
+                let block_bytes = self.reader.blocks.block_bytes() as usize;
+                let mut buffer = spare.unwrap_or_else(|| aligned(block_bytes));
+                let scanned = self.scan(*block, partitions, &mut buffer);
+                buffers.lock().push(buffer);
+                scanned
+            });
+            for scanned in scans.collect::<Result<Vec<_>, _>>()? {
+                runs.push(scanned.events);
+                damage.extend(scanned.damage);
+            }
+            // What is older than anything an unread block can hold is safe to apply.
+            let horizon = unread.first().map_or(u64::MAX, |(_, slot)| slot.floor);
+            partitions
+                .clone()
+                .into_par_iter()
+                .for_each(|number| self.apply(number, &runs, horizon));
+            runs.par_iter_mut().for_each(|run| run.retain(|logged| logged.sequence >= horizon));
+            runs.retain(|run| !run.is_empty());
 
-#[derive(Default)]
-struct Scanned {
-    events: Vec<Logged>,
-    last_sequence: u64,
-    last_time_ms: u64,
-}
-
-pub fn run(reader: &Reader<'_>, tables: &[Table], threads: usize) -> Result<Replayed, OpenError> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    let pool = pool.map_err(std::io::Error::other).on(reader.blocks.members()[0].device.path())?;
-    let mut blocks = blocks_in(BlockState::Closed, tables);
-    blocks.sort_by_key(|(_, slot)| slot.floor);
-    let mut replayed = Replayed {
-        partitions: (0..PARTITIONS).map(|_| Mutex::default()).collect(),
-        sets: Sets::new(),
-        last_sequence: 0,
-        last_time_ms: 0,
-    };
-    let (mut waiting, mut reported) = (Vec::new(), Instant::now());
-    let mut unread = &blocks[..];
-    while !unread.is_empty() {
-        let wave;
-        (wave, unread) = unread.split_at(unread.len().min(threads * BLOCKS_PER_THREAD_AND_WAVE));
-        let scan = |(block, slot): &(BlockId, Slot)| scan(reader, &replayed.sets, *block, slot);
-        for scanned in pool.install(|| wave.par_iter().map(scan).collect::<Result<Vec<_>, _>>())? {
-            replayed.last_sequence = replayed.last_sequence.max(scanned.last_sequence);
-            replayed.last_time_ms = replayed.last_time_ms.max(scanned.last_time_ms);
-            waiting.extend(scanned.events);
+            if !unread.is_empty()
+                && partitions.len() >= 2 * FEWEST_PARTITIONS
+                && self.is_too_large()
+            {
+                let cut = partitions.end - partitions.len() / 2..partitions.end;
+                partitions.end = cut.start;
+                self.partitions[cut].iter().for_each(|it| *it.lock() = Partition::default());
+            }
+            if reported.elapsed() > PROGRESS_INTERVAL {
+                reported = Instant::now();
+                info!(percent = 100 - unread.len() * 100 / blocks.len(), "rebuilding the index");
+            }
         }
-        // What is older than anything an unread block can hold is safe to apply.
-        let horizon = unread.first().map_or(u64::MAX, |(_, slot)| slot.floor);
-        pool.install(|| replayed.apply(&mut waiting, horizon));
-        if reported.elapsed() > PROGRESS_INTERVAL {
-            reported = Instant::now();
-            info!(percent = 100 - unread.len() * 100 / blocks.len(), "rebuilding the index");
-        }
+        Ok(damage)
     }
-    Ok(replayed)
-}
 
-fn scan(
-    reader: &Reader<'_>,
-    sets: &Sets,
-    block: BlockId,
-    slot: &Slot,
-) -> Result<Scanned, OpenError> {
-    let (device, start) = reader.blocks.place(block);
-    let mut bytes = Buffer::zeroed(slot.mark as usize);
-    reader.read(block, &mut bytes)?;
-    let (mut scanned, mut end) = (Scanned::default(), 0);
-    for (gap, frame) in reader.frames(block, slot, &bytes) {
-        gap.map_or(Ok(()), |offset| reader.damage(block, offset))?;
-        let sequence = frame.header.sequence;
-        (scanned.last_sequence, scanned.last_time_ms) = (sequence, frame.header.time_ms);
-        end = frame.end();
-        for item in frame.items() {
-            let event = match item {
-                Item::Intact(record, _) if record.is_tombstone() => {
-                    Event::Version(record.header.digest, None)
+    /// A partition that came from a snapshot cannot be rebuilt, but then the log is short.
+    fn is_too_large(&self) -> bool {
+        let records = self.partitions.iter().map(|it| it.lock().index().len() as u64);
+        self.through == 0 && records.sum::<u64>() * BYTES_PER_RECORD > self.memory_limit / 20 * 21
+    }
+
+    /// Applies a partition's events whose sequence is below `horizon`.
+    fn apply(&self, number: usize, runs: &[Vec<Logged>], horizon: u64) {
+        let mut events = Vec::new();
+        for run in runs {
+            let start = run.partition_point(|logged| usize::from(logged.partition) < number);
+            let is_due =
+                |it: &&Logged| usize::from(it.partition) == number && it.sequence < horizon;
+            events.extend(run[start..].iter().take_while(is_due));
+        }
+        events.sort_by_key(|logged| logged.sequence);
+        let mut partition = self.partitions[number].lock();
+        for Logged { sequence, event, .. } in events {
+            let (old, sequence) = match event {
+                Event::Value(entry) => {
+                    let meta = entry.meta();
+                    let old = partition.apply(&entry.digest(number), Some(meta));
+                    (old.filter(|old| old.address != meta.address), sequence)
                 }
-                Item::Intact(record, offset) => {
-                    let set = sets.id(record.header.set).ok_or(Problem::TooManySets);
-                    let meta =
-                        reader.blocks.describe(&record, set.on(device.path())?, block, offset);
-                    Event::Version(record.header.digest, Some(meta))
+                Event::Absence(digest, first_sequence) => {
+                    (partition.apply(digest, None), first_sequence)
                 }
-                Item::Lost(prefix) => {
-                    error!(
-                        device = ?device.path(), frame_byte = start + u64::from(frame.header.offset),
-                        digest_prefix = format_args!("{:08x}", prefix.swap_bytes()),
-                        "a record is damaged; unless written since, its key fails to read"
-                    );
-                    Event::Lost { prefix }
+                Event::Loss(loss) => {
+                    partition.lose(loss, |_| false);
+                    continue;
                 }
             };
-            scanned.events.push(Logged { sequence, event });
+            old.iter().for_each(|old| self.reader.blocks.of(old).supersede(*sequence));
         }
-    }
-    if end < slot.mark {
-        reader.damage(block, end)?;
-    }
-    Ok(scanned)
-}
-
-impl Replayed {
-    /// Applies and removes the events whose sequence is below `horizon`.
-    fn apply(&self, events: &mut Vec<Logged>, horizon: u64) {
-        events.par_sort_unstable_by_key(Logged::order);
-        events.par_chunk_by(|a, b| a.partition() == b.partition()).for_each(|events| {
-            let mut partition = self.partitions[events[0].partition()].lock();
-            let mut changes = Changes::default();
-            for logged in events.iter().take_while(|logged| logged.sequence < horizon) {
-                match logged.event {
-                    Event::Version(digest, meta) => partition.apply(&digest, meta, &mut changes),
-                    Event::Lost { prefix } => partition.lose(prefix, &mut changes),
-                }
-            }
-            self.sets.count(changes);
-        });
-        events.retain(|logged| logged.sequence >= horizon);
     }
 }

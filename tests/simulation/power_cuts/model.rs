@@ -13,11 +13,13 @@ pub struct Value {
     pub expires_ms: Option<u64>,
 }
 
+#[derive(Clone)]
 struct Version {
     value: Option<Value>,
     writer: Option<usize>,
 }
 
+#[derive(Clone)]
 struct Transaction {
     /// For each key that it locked, the version that it wrote, or else read.
     versions: Vec<(usize, usize)>,
@@ -26,6 +28,7 @@ struct Transaction {
 
 pub type Verdict = Result<(), String>;
 
+#[derive(Clone)]
 pub struct Model {
     histories: Vec<Vec<Version>>,
     settled: Vec<usize>,
@@ -113,6 +116,17 @@ impl Model {
             }
         }
         Ok(())
+    }
+
+    /// Checks that two recoveries of the same drives agree on every value that cannot have expired.
+    pub fn compare(&self, other: &Self) -> Verdict {
+        let lasting =
+            |history: &Vec<Version>| history[0].value.filter(|it| it.expires_ms.is_none());
+        let mut pairs = self.histories.iter().zip(&other.histories);
+        match pairs.position(|(ours, theirs)| lasting(ours) != lasting(theirs)) {
+            Some(key) => Err(format!("key {key} depends on whether the snapshot is used")),
+            None => Ok(()),
+        }
     }
 
     /// For a crash under buffered durability, which may lose any acknowledged write.

@@ -1,0 +1,35 @@
+//! Adding, draining and removing devices.
+
+use std::path::Path;
+
+use drumlin::storage::Problem;
+
+use crate::machine::{Machine, Node, pause};
+
+#[test]
+fn a_store_moves_to_a_new_drive_under_load_and_leaves_no_deleted_record_behind() {
+    let mut machine = Machine::new(2, 40, 4096, 0);
+    machine.spares = 1;
+    let new = machine.devices().pop().unwrap();
+    let life = async |node: &mut Node| {
+        node.put_all(0..500, &[1; 1000]).await;
+        node.delete(0).await.unwrap();
+        node.take_snapshot().await;
+        let (store, stays) = (node.namespace().store(), |path: &Path| path == "drive1");
+        assert!(matches!(store.check_room(stays, 0).unwrap_err().problem, Problem::NoRoom));
+        store.add_device(new).await.unwrap();
+        store.check_room(stays, 0).unwrap();
+        store.keep_devices(stays);
+        node.put_all(400..600, &[2; 1000]).await;
+        pause(10).await;
+        assert_eq!(store.devices(), [Path::new("drive1")]);
+    };
+    machine.run(life).unwrap();
+    machine.drives.remove(0);
+    for mut machine in [machine.without_snapshot(), machine] {
+        assert_eq!(
+            machine.run(async |node| node.present(0..600).await).unwrap(),
+            Vec::from_iter(1..600)
+        );
+    }
+}
