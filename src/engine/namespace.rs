@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use smallvec::SmallVec;
+use tokio::time::sleep;
 
 use super::eviction::Evictor;
 use super::loaded::Loader;
@@ -16,10 +17,15 @@ use crate::config::{self, Durability};
 use crate::record::Digest;
 use crate::storage::{self, Found, Store, Ticket, View};
 
+/// Clients retry at once, so prompt refusals would take the thread from the writers let in.
+const REFUSAL_DELAY: Duration = Duration::from_millis(10);
+
 /// A key space with its own storage and limits.
 pub struct Namespace {
     name: String,
     store: Arc<Store>,
+    /// Which versions count as written.
+    view: View,
     loader: Loader,
     locks: Locks,
     evictor: Evictor,
@@ -57,6 +63,7 @@ impl Namespace {
         Self {
             name: config.name.clone(),
             store,
+            view: if config.durability == Durability::Sync { View::Durable } else { View::Latest },
             loader: Loader::default(),
             locks: Locks::new(workers),
             evictor: Evictor::new(workers),
@@ -145,19 +152,19 @@ impl Namespace {
         digest: &Digest,
         load: impl AsyncFn(&Found) -> Result<Option<T>, Error>,
     ) -> Result<Option<T>, Error> {
-        let loaded = load(&self.store.find(digest, self.view())).await?;
+        let loaded = load(&self.store.find(digest, self.view)).await?;
         if loaded.is_some() || !self.store.has_expiring_records() {
             return Ok(loaded);
         }
         let place = self.locks.join_to_read(*digest);
         let _turn = place.turn().await;
         if let (View::Durable, Some(ticket)) =
-            (self.view(), self.store.find(digest, View::Latest).ticket())
+            (self.view, self.store.find(digest, View::Latest).ticket())
         {
             // Whatever becomes of the flush, the durable view is right afterwards.
             let _ = ticket.outcome().await;
         }
-        Box::pin(load(&self.store.find(digest, self.view()))).await
+        Box::pin(load(&self.store.find(digest, self.view))).await
     }
 
     /// Locks `digests`, runs `body`, and commits its writes atomically if it succeeds.
@@ -188,11 +195,12 @@ impl Namespace {
         let places = digests.iter().map(|digest| self.locks.join(*digest, limit));
         let Some(places) = places.collect::<Option<SmallVec<[_; 1]>>>() else {
             self.key_busy.add(worker, 1);
+            Box::pin(sleep(REFUSAL_DELAY)).await;
             return Err(Error::KeyBusy.into());
         };
         let (answer, awaited) =
             self.commit(worker, &digests, &places, expects_eviction, body).await?;
-        if self.view() == View::Durable {
+        if self.view == View::Durable {
             for ticket in &awaited {
                 ticket.outcome().await?;
             }
@@ -254,13 +262,5 @@ impl Namespace {
     /// Its storage.
     pub fn store(&self) -> &Arc<Store> {
         &self.store
-    }
-
-    /// Which versions count as written.
-    fn view(&self) -> View {
-        match self.config().durability {
-            Durability::Sync => View::Durable,
-            Durability::Buffered { .. } => View::Latest,
-        }
     }
 }

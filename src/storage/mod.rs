@@ -64,7 +64,7 @@ pub use sets::SetStatistics;
 pub use snapshot::Snapshotter;
 pub use statistics::{Statistics, Totals};
 
-use crate::config::{self, Storage};
+use crate::config::{self, EvictionOrder, Storage};
 use crate::io::{CacheFile, Disk};
 use blocks::{Blocks, footprint};
 use cache::Cache;
@@ -89,6 +89,8 @@ const _: () = assert!(config::MAX_NAMESPACE_BYTES <= index::ADDRESSABLE_BYTES);
 pub struct Store {
     id: StoreId,
     config: ArcSwap<config::Namespace>,
+    /// Whether the eviction policy needs it. Kept apart, as every lookup asks.
+    tracks_use: AtomicBool,
     geometry: Geometry,
     time: Time,
     blocks: Blocks,
@@ -142,6 +144,7 @@ impl Store {
         let store = Arc::new(Self {
             id: members.id(),
             config: ArcSwap::from_pointee(config.clone()),
+            tracks_use: tracks_use(config).into(),
             geometry,
             time: found.time,
             blocks: found.blocks,
@@ -226,6 +229,7 @@ impl Store {
     pub fn reconfigure(&self, config: config::Namespace) {
         let config = Arc::new(config);
         let old = self.config.swap(Arc::clone(&config));
+        self.tracks_use.store(tracks_use(&config), Relaxed);
         if old.cache_size != config.cache_size {
             self.cache.store(Cache::new(config.cache_size).map(Arc::new));
         }
@@ -305,6 +309,10 @@ impl Store {
         self.wake_writers();
         self.stop_background_work();
     }
+}
+
+fn tracks_use(config: &config::Namespace) -> bool {
+    config.eviction.is_some_and(|policy| policy.order == EvictionOrder::Lru)
 }
 
 /// The memory that a namespace may take whatever it holds.

@@ -1,5 +1,6 @@
 //! What is known of one partition's keys. It sits behind a lock that is never held across I/O.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
@@ -79,7 +80,7 @@ pub struct Partition {
     index: Tree,
     unpublished: HashMap<Digest, Unpublished>,
     /// The digest prefixes of damaged records, each with the keys whose absence is no loss.
-    lost: HashMap<u32, HashSet<Digest>>,
+    lost: BTreeMap<u32, HashSet<Digest>>,
 }
 
 impl Partition {
@@ -143,7 +144,8 @@ impl Partition {
         } else {
             key.remove();
             if self.unpublished.is_empty() {
-                self.unpublished.shrink_to(8);
+                // Memory fresh from the allocator is likelier to be in a CPU cache.
+                self.unpublished.shrink_to(0);
             }
         }
         self.apply(digest, meta)

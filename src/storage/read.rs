@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::error;
 
@@ -9,7 +10,6 @@ use super::block::Block;
 use super::index::{ExpiryClass, Meta};
 use super::partition::{Found, View, Whereabouts};
 use super::{Error, Store};
-use crate::config::EvictionOrder;
 use crate::io::{Buffer, Disk};
 use crate::record::{Digest, OwnedRecord, Record};
 
@@ -50,8 +50,7 @@ struct Moved;
 impl Store {
     /// Looks a key up in memory.
     pub fn find(&self, digest: &Digest, view: View) -> Found {
-        let is_use = self.config().eviction.is_some_and(|it| it.order == EvictionOrder::Lru);
-        let era = self.blocks.era();
+        let (is_use, era) = (self.tracks_use.load(Relaxed), self.blocks.era());
         let whereabouts = self.partitions[digest.partition()].lock().find(digest, view, is_use);
         Found { whereabouts, view, era }
     }

@@ -14,6 +14,8 @@ pub use entry::{
     ADDRESSABLE_BYTES, ALIGNMENT, ENTRY_BYTES, Entry, ExpiryClass, LengthClass, Meta, SET_IDS,
 };
 
+use smallvec::SmallVec;
+
 use crate::record::Digest;
 use entry::Key;
 use leaves::Leaf;
@@ -27,8 +29,9 @@ const USUAL_ENTRIES: usize = page::PAGE_ENTRIES - 3;
 /// The index of one partition.
 #[derive(Default)]
 pub struct Tree {
-    /// None is empty.
-    branches: Vec<Vec<Leaf>>,
+    /// None is empty. Up to about 270 million records there is only one, which then costs no
+    /// cache miss of its own.
+    branches: SmallVec<[Vec<Leaf>; 1]>,
     length: usize,
 }
 

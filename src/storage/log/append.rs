@@ -45,15 +45,19 @@ impl Store {
         let only_deletes = commit.records.iter().all(|record| record.record().is_tombstone());
         let mut wait = Wait::new(if only_deletes { Claim::Deletes } else { Claim::Values });
         wait.expects_eviction = commit.expects_eviction;
+        let (max_record_size, durability) = {
+            let config = self.config();
+            (config.max_record_size, config.durability)
+        };
         let mut records: Records = commit
             .records
             .into_iter()
-            .map(|record| self.stage(record))
+            .map(|record| self.stage(record, max_record_size))
             .collect::<Result<_, _>>()?;
         let stream = self.stream_following(&commit.after, worker).await?;
         loop {
             let change = stream.writers_bell.notified();
-            match self.admit(stream, &mut records, &mut wait)? {
+            match self.admit(stream, &mut records, &mut wait, durability)? {
                 Some(ticket) => return Ok(ticket),
                 None => change.await,
             }
@@ -68,10 +72,10 @@ impl Store {
         ticket.outcome().await
     }
 
-    fn stage(&self, record: OwnedRecord) -> Result<Staged, Error> {
+    fn stage(&self, record: OwnedRecord, max_record_size: usize) -> Result<Staged, Error> {
         let length = record.bytes().len();
         let fits_a_block = fits(0, Extent::default().with(length), self.blocks.block_bytes());
-        if length > self.config().max_record_size || !fits_a_block {
+        if length > max_record_size || !fits_a_block {
             return Err(Error::TooLarge);
         }
         let set = self.sets.id(record.record().header.set).ok_or(Error::TooManySets)?;
@@ -95,6 +99,7 @@ impl Store {
         stream: &Stream,
         records: &mut Records,
         wait: &mut Wait,
+        durability: Durability,
     ) -> Result<Option<Ticket>, Error> {
         let block_bytes = self.blocks.block_bytes();
         let mut state = stream.state.lock();
@@ -116,7 +121,7 @@ impl Store {
             });
         }
         self.supply.put_back(fresh);
-        let linger = match self.config().durability {
+        let linger = match durability {
             Durability::Sync => None,
             Durability::Buffered { flush_max } => Some(flush_max),
         };
