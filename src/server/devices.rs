@@ -55,7 +55,8 @@ impl Rearrangement {
     }
 }
 
-fn stays(draining: &[PathBuf]) -> impl Fn(&Path) -> bool {
+/// Picks the devices that are not among `draining`.
+pub fn stays(draining: &[PathBuf]) -> impl Fn(&Path) -> bool {
     |path| draining.iter().all(|draining| draining != path)
 }
 

@@ -40,6 +40,7 @@ pub fn open(
         if !namespace.storage.is_memory() {
             let draining = missing_from(namespace.storage.paths(), &store.devices());
             directory.remember(namespace, store.id(), &draining)?;
+            store.keep_devices(devices::stays(&draining));
         }
     }
     directory.keep_name()?;

@@ -1,6 +1,7 @@
 //! Telling whose a device is.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -49,7 +50,8 @@ pub async fn write(disk: &Disk, device: &Arc<Device>, superblock: &Superblock) -
 
 /// Has a device count as blank, without the time it would take to make it so.
 pub async fn mark_unused(disk: &Disk, device: &Arc<Device>) -> io::Result<()> {
-    write(disk, device, &Superblock::unused()).await
+    write(disk, device, &Superblock::unused()).await?;
+    wipe_signatures(disk, device).await
 }
 
 /// Makes both copies of a formatted device's superblock good.
@@ -75,8 +77,7 @@ pub fn check_blank(device: &Arc<Device>, thoroughness: Thoroughness) -> Result<(
         if superblock.run > 0 {
             return Err(Problem::InUse(superblock.namespace));
         }
-        let is_ours = |page: &Vec<u8>| mirror::unseal(page).is_some() || is_zeros(page);
-        if read_copies(device)?.iter().all(is_ours) {
+        if shows_no_later_use(device)? {
             return Ok(());
         }
         // Either a write of ours was torn, or someone else has used the device since.
@@ -110,6 +111,26 @@ pub fn check_blank(device: &Arc<Device>, thoroughness: Thoroughness) -> Result<(
     Ok(())
 }
 
+/// Whether the places where others would leave a signature are as formatting left them.
+fn shows_no_later_use(device: &Arc<Device>) -> io::Result<bool> {
+    let is_ours = |page: &Vec<u8>| mirror::unseal(page).is_some() || is_zeros(page);
+    let [between_copies, _, last] = signature_places(device);
+    let mut buffer = Buffer::zeroed(END_BYTES as usize);
+    for range in [between_copies, last] {
+        let place = &mut buffer[..(range.end - range.start) as usize];
+        if device.read_some(range.start, place)? < place.len() || !is_zeros(place) {
+            return Ok(false);
+        }
+    }
+    Ok(read_copies(device)?.iter().all(is_ours))
+}
+
+fn signature_places(device: &Device) -> [Range<u64>; 3] {
+    let (page, [first, second]) = (PAGE_BYTES as u64, SUPERBLOCK_OFFSETS);
+    let end = device.size() / page * page;
+    [first + page..second, second + page..END_BYTES, end.saturating_sub(END_BYTES)..end]
+}
+
 fn is_zeros(bytes: &[u8]) -> bool {
     bytes.iter().fold(0, |any, byte| any | byte) == 0
 }
@@ -117,10 +138,7 @@ fn is_zeros(bytes: &[u8]) -> bool {
 /// Erases what an earlier owner left around the superblocks and at the end, so that no tool
 /// takes the device for a file system or an array member.
 pub async fn wipe_signatures(disk: &Disk, device: &Arc<Device>) -> io::Result<()> {
-    let page = PAGE_BYTES as u64;
-    let [first, second] = SUPERBLOCK_OFFSETS;
-    let end = device.size() / page * page;
-    for range in [first + page..second, second + page..END_BYTES, end - END_BYTES..end] {
+    for range in signature_places(device) {
         if device.next_data(range.start)?.is_some_and(|offset| offset < range.end) {
             let zeros = Buffer::zeroed((range.end - range.start) as usize);
             disk.write(device, range.start, zeros).await?;

@@ -296,6 +296,7 @@ impl Store {
     fn stop_background_work(&self) {
         // It may have both failed and been closed.
         let _ = self.stopped.set(());
+        self.supply.restock_bell.notify_waiters();
         self.supply.cleaners_bell.notify_waiters();
     }
 

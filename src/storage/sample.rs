@@ -57,8 +57,14 @@ impl Hands {
         let (mut partition, mut spared) = (store.partitions[number].lock(), Vec::new());
         let next = self.bookmarks[number].read(&partition, self.reach, |entry| {
             let (digest, meta) = (entry.digest(number), entry.meta());
-            if policy.only_volatile && meta.expiry == ExpiryClass::NEVER {
-            } else if policy.order == EvictionOrder::Lru && meta.is_recent {
+            let is_only_hidden = || {
+                store.time.doubt_ms() > 0
+                    && store.blocks.has_expired(&meta, || store.now_ms()) != Some(false)
+            };
+            if policy.only_volatile && (meta.expiry == ExpiryClass::NEVER || is_only_hidden()) {
+                return;
+            }
+            if policy.order == EvictionOrder::Lru && meta.is_recent {
                 spared.push(digest);
             } else {
                 sample.push((

@@ -67,6 +67,8 @@ pub struct Supply {
     pub keeper_bell: Notify,
     /// Has the cleaners look again.
     pub cleaners_bell: Notify,
+    /// Rung after each of the keeper's rounds.
+    pub restock_bell: Notify,
     /// Rung when cleaning has found nothing to do for a waiting commit.
     pub exhaustion_bell: Notify,
 }
@@ -100,8 +102,9 @@ impl Supply {
     pub fn new(geometry: Geometry, free: usize) -> Self {
         let stock = Mutex::new(Stock { unopened: free, ..Stock::default() });
         // A block that deletes took in an earlier run is closed now, so nothing is lent.
-        let (is_lent, keeper_bell, cleaners_bell, exhaustion_bell) = Default::default();
-        Self { stock, geometry, is_lent, keeper_bell, cleaners_bell, exhaustion_bell }
+        let (is_lent, keeper_bell, cleaners_bell, restock_bell, exhaustion_bell) =
+            Default::default();
+        Self { stock, geometry, is_lent, keeper_bell, cleaners_bell, restock_bell, exhaustion_bell }
     }
 
     /// Free blocks that no writer has taken.
@@ -225,14 +228,20 @@ impl Supply {
         std::mem::take(&mut stock.wanted_ready).max(usual).saturating_sub(stock.ready.len())
     }
 
-    /// Takes back the ready blocks that `is_unwanted` picks.
-    pub fn withdraw(&self, is_unwanted: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
+    /// Takes back the ready blocks that `is_unwanted` picks, as far as that leaves the cleaners
+    /// their reserve beside `unopened` others. Also returns how many they lack even so.
+    pub fn withdraw(
+        &self,
+        unopened: usize,
+        is_unwanted: impl Fn(BlockId) -> bool,
+    ) -> (Vec<BlockId>, usize) {
         let mut stock = self.stock.lock();
-        let ids = stock.ready.iter().map(|block| block.id);
-        let unwanted: Vec<_> = ids.filter(|id| is_unwanted(*id)).collect();
+        let (available, needed) = (stock.ready.len() + unopened, self.geometry.cleaners);
+        let ids = stock.ready.iter().map(|block| block.id).filter(|id| is_unwanted(*id));
+        let unwanted: Vec<_> = ids.take(available.saturating_sub(needed)).collect();
         stock.ready.retain(|block| !unwanted.contains(&block.id));
-        stock.freeing += unwanted.len();
-        unwanted
+        (stock.freeing, stock.unopened) = (stock.freeing + unwanted.len(), unopened);
+        (unwanted, needed.saturating_sub(available))
     }
 
     /// Takes in the results of a keeper's round. Returns whether the store was starved before.

@@ -224,3 +224,30 @@ fn a_drive_that_cannot_be_read_for_a_while_loses_nothing_to_the_cleaner() {
     };
     machine.run(life).unwrap();
 }
+
+#[test]
+fn acknowledged_frames_that_cannot_be_read_are_not_taken_for_a_torn_tail() {
+    let mut machine = Machine::roomy();
+    machine.run(async |node| node.put(0, b"not yet marked").await.unwrap()).unwrap();
+    let drive = &machine.drives[0];
+    drive.spoil(drive.find(b"not yet marked").unwrap());
+    assert!(matches!(machine.run(async |_| ()).unwrap_err().problem, Problem::LogDamaged(_)));
+}
+
+#[test]
+fn a_key_can_be_damaged_twice_and_its_blocks_are_still_reused() {
+    let mut machine = machine_with_buried_version(Some(b"new version"));
+    let drive = machine.drives[0].clone();
+    let life = async |node: &mut Node| {
+        for (value, next) in
+            [(&b"new version"[..], &b"mended once"[..]), (b"mended once", b"again")]
+        {
+            drive.damage(drive.find(value).unwrap());
+            churn(node).await;
+            assert_eq!(node.get(0).await, Err(Error::Damaged));
+            assert_eq!(node.statistics().objects, 42, "it has left the index, and so its block");
+            node.put(0, next).await.unwrap();
+        }
+    };
+    machine.run(life).unwrap();
+}

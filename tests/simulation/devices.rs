@@ -33,3 +33,23 @@ fn a_store_moves_to_a_new_drive_under_load_and_leaves_no_deleted_record_behind()
         );
     }
 }
+
+#[test]
+fn a_drain_finishes_although_the_drive_that_stays_has_no_free_block() {
+    let mut machine = Machine::with_blocks_of(256 << 10, 2, 20, 4096, 0);
+    machine.spares = 1;
+    let new = machine.devices().pop().unwrap();
+    let life = async |node: &mut Node| {
+        let store = node.namespace().store();
+        node.put_all(0..800, &[1; 5000]).await;
+        store.add_device(new).await.unwrap();
+        // New blocks come from the emptier drive, once the first one's ready blocks are used up.
+        node.put_all((0..800).filter(|key| key % 5 < 2), &[2; 5000]).await;
+        store.keep_devices(|path| path == "drive0");
+        node.put_all((0..800).filter(|key| key % 5 == 4), &[3; 5000]).await;
+        pause(30).await;
+        assert_eq!(store.devices(), [Path::new("drive0")]);
+        assert_eq!(node.present(0..800).await.len(), 800);
+    };
+    machine.run(life).unwrap();
+}

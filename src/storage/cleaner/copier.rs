@@ -66,7 +66,7 @@ impl<'a> Copier<'a> {
         let (store, mut wait) = (self.store, Wait::new(claim));
         let needed = self.batch.blocks_needed(records, store.blocks.block_bytes());
         loop {
-            let bell = store.supply.cleaners_bell.notified();
+            let bell = store.supply.restock_bell.notified();
             match store.supply.take(needed, &mut wait) {
                 Ok(None) if store.is_stopping() => return Err(Stopped),
                 Ok(None) => bell.await,

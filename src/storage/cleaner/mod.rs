@@ -72,8 +72,9 @@ impl<'a> Cleaner<'a> {
         let is_resting = |next_read| pressure == Pressure::None && Instant::now() < next_read;
         let mut has_worked = false;
         for &victim in &plan.victims {
-            if is_resting(self.next_read) || store.supply.pressure() < pressure.min(Pressure::Short)
-            {
+            let is_outdated =
+                (store.supply.pressure() == Pressure::None) != (pressure == Pressure::None);
+            if is_outdated || is_resting(self.next_read) {
                 break;
             } else if self.claim(victim) {
                 has_worked = true;
@@ -120,7 +121,7 @@ impl<'a> Cleaner<'a> {
         let rate = self.store.config().defrag_rate;
         let pause = rate.map_or(0.0, |rate| f64::from(read_bytes) / rate as f64);
         self.next_read = Instant::now() + Duration::from_secs_f64(pause);
-        if self.empty(block, horizon.without(block)).await? {
+        if self.empty(block, horizon).await? {
             self.free(block);
         } else {
             self.store.blocks[block].status().phase = Phase::Closed;

@@ -17,17 +17,25 @@ pub struct Horizon {
     lowest: u64,
     holder: Option<BlockId>,
     second_lowest: u64,
+    /// Leaving out blocks with gaps, which could otherwise wait for each other for ever. While one
+    /// of those remains, a replay of the log stops at it.
+    pub of_sound_blocks: u64,
 }
 
 impl Horizon {
     async fn find(store: &Store, disk: &Disk, settled: u64) -> Self {
         // Whatever is superseded from now on is superseded by a later batch.
-        let mut horizon = Self { lowest: settled + 1, holder: None, second_lowest: settled + 1 };
+        let next = settled + 1;
+        let mut horizon =
+            Self { lowest: next, holder: None, second_lowest: next, of_sound_blocks: next };
         for (count, block) in store.blocks.ids().enumerate() {
             let sequence = store.blocks[block].superseded_at();
             horizon.second_lowest = horizon.second_lowest.min(sequence.max(horizon.lowest));
             if sequence < horizon.lowest {
                 (horizon.lowest, horizon.holder) = (sequence, Some(block));
+            }
+            if sequence < horizon.of_sound_blocks && !store.blocks[block].status().has_gap {
+                horizon.of_sound_blocks = sequence;
             }
             pause_after(count, disk).await;
         }
@@ -44,6 +52,11 @@ async fn pause_after(count: usize, disk: &Disk) {
     if (count + 1).is_multiple_of(BLOCKS_PER_SLICE) {
         disk.give_way().await;
     }
+}
+
+/// Whether a block may hold damage, a marker of some, or the deletion of a key that was lost.
+fn may_tell_of_loss(store: &Store, status: &Status) -> bool {
+    status.contents.has_losses || (status.contents.last_hider > 0 && store.has_losses())
 }
 
 /// A block, and the stamp of the incarnation that is meant.
@@ -79,8 +92,7 @@ impl Estimate {
     fn of(store: &Store, block: BlockId, status: &Status, horizon: u64, now_ms: u64) -> Self {
         let (contents, block_bytes) = (&status.contents, store.blocks.block_bytes());
         let live = store.blocks[block].live_bytes();
-        let hides =
-            contents.last_hider >= horizon || (contents.last_hider > 0 && store.has_losses());
+        let hides = contents.last_hider >= horizon;
         let cost = if contents.last_expiry_ms <= now_ms { 0 } else { live }
             + if hides { contents.tombstone_bytes } else { 0 };
         // Large records leave the same unused end in whatever block they are copied to.
@@ -126,7 +138,7 @@ impl Plan {
             let estimate = Estimate::of(store, block, &status, horizon, now_ms);
             let is_draining = store.blocks.is_draining(block);
             pinned_bytes += if estimate.hides { status.contents.tombstone_bytes.into() } else { 0 };
-            if status.has_gap && status.contents.last_sequence >= horizon {
+            if status.has_gap && status.contents.last_sequence >= plan.horizon.of_sound_blocks {
                 has_held_block = true;
                 continue;
             } else if status.next_cleaning_ms > now_ms {
@@ -136,14 +148,14 @@ impl Plan {
 
             if matches!(status.phase, Phase::Open | Phase::Closing) {
                 let has_garbage = status.contents.end >= estimate.cost + least_gain;
-                if is_draining || status.phase == Phase::Closing {
+                if (is_draining && pressure == Pressure::None) || status.phase == Phase::Closing {
                     plan.close(store, block);
                 } else if has_garbage && pressure == Pressure::Stalled {
                     ranked.push((f32::MIN, (block, status.stamp)));
                 }
             } else if status.phase == Phase::Cleaning || status.contents.last_sequence > settled {
                 plan.is_hopeful = true;
-            } else if estimate.live == 0 && !estimate.hides && !status.contents.has_losses {
+            } else if estimate.live == 0 && !estimate.hides && !may_tell_of_loss(store, &status) {
                 plan.dead.push((block, status.stamp));
             } else {
                 let is_sparse = u64::from(estimate.cost) * 100
@@ -171,7 +183,7 @@ impl Plan {
             false => store.blocks.total_bytes() * PINNED_PERCENT / 100,
         };
         if let (sequence, Some(block)) = oldest_pin
-            && sequence <= settled
+            && sequence <= settled.min(plan.horizon.of_sound_blocks)
             && (pinned_bytes > tolerated || has_held_block)
         {
             plan.add_unpinning(store, block, settled, is_desperate);

@@ -30,7 +30,6 @@ pub enum Verdict {
 pub struct Judge<'a> {
     pub store: &'a Store,
     pub horizon: u64,
-    pub now_ms: u64,
 }
 
 impl Judge<'_> {
@@ -41,8 +40,9 @@ impl Judge<'_> {
             return Verdict::Loss;
         }
         let digest = &record.header.digest;
-        let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= self.now_ms);
         let mut partition = store.partitions[digest.partition()].lock();
+        // Under the lock, so that it is no earlier than the time of any sweep that has been by.
+        let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= store.time.trusted_ms());
         match partition.find(digest, View::Latest, false) {
             Whereabouts::Unpublished(_, ticket) => return Verdict::DropAfter(ticket),
             Whereabouts::Stored(meta) if meta.address != candidate.address => return Verdict::Drop,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use tracing::{error, warn};
 
 use super::copier::Copier;
+use super::survey::Horizon;
 use super::verdict::{Candidate, Judge, Verdict};
 use super::{Cleaner, Stopped};
 use crate::io::{Disk, PAGE_BYTES};
@@ -49,7 +50,11 @@ struct Remains {
 
 impl Cleaner<'_> {
     /// Copies out what is needed. Returns whether the block can be freed.
-    pub(super) async fn empty(&mut self, block: BlockId, horizon: u64) -> Result<bool, Stopped> {
+    pub(super) async fn empty(
+        &mut self,
+        block: BlockId,
+        horizon: &Horizon,
+    ) -> Result<bool, Stopped> {
         let (store, status) = (self.store, *self.store.blocks[block].status());
         if !self.read(block, status.contents.end).await {
             return Ok(self.postpone(block));
@@ -57,7 +62,7 @@ impl Cleaner<'_> {
         // With only its own reserve left, a cleaner cannot afford the padding of many frames.
         let is_tight = store.supply.available() <= store.geometry.cleaners;
         let exodus = Exodus {
-            judge: Judge { store, horizon, now_ms: store.time.trusted_ms() },
+            judge: Judge { store, horizon: horizon.without(block) },
             disk: self.disk,
             copier: &mut self.copier,
             block,
@@ -99,7 +104,7 @@ impl Cleaner<'_> {
             return Ok(self.postpone(block));
         }
         // Missing frames may have held tombstones, so the block stays until none could matter.
-        Ok(!has_gap || status.contents.last_sequence < horizon)
+        Ok(!has_gap || status.contents.last_sequence < horizon.of_sound_blocks)
     }
 
     /// Returns false if it is the device that is failing, and not just some of its sectors.

@@ -17,7 +17,7 @@ pub use requests::{Mark, Requests};
 use super::block::Phase;
 use super::blocks::BlockId;
 use super::format::table::{BlockState, Progress, Slot};
-use super::supply::{Delivery, OpenBlock};
+use super::supply::{Delivery, OpenBlock, Pressure};
 use super::tables::Tables;
 use super::time::RECORDING_INTERVAL_MS;
 use super::{Members, OpenError, Store};
@@ -103,13 +103,16 @@ impl Keeper {
         }
         // Likewise it is freed only once what replaces it cannot be taken for a torn tail.
         let mut freed = std::mem::replace(&mut self.to_free, pending.cleaned);
-        freed.extend(store.supply.withdraw(|block| store.blocks.is_draining(block)));
-        for block in &freed {
-            self.tables.change(*block).state = BlockState::Free;
-            self.free.insert(*block);
-        }
-        let (opened, refusal) =
-            self.open_blocks(if is_last { 0 } else { store.supply.shortfall() });
+        freed.iter().for_each(|block| self.free_block(*block));
+        let unopened = self.free.usable(&store.blocks);
+        let (withdrawn, lacking) =
+            store.supply.withdraw(unopened, |it| store.blocks.is_draining(it));
+        withdrawn.iter().for_each(|block| self.free_block(*block));
+        freed.extend(withdrawn);
+        let (mut opened, refusal) =
+            self.open_blocks(if is_last { 0 } else { store.supply.shortfall() }, false);
+        // With nowhere else to copy to, the cleaners could never make room on the other devices.
+        opened.extend(self.open_blocks(lacking, true).0);
 
         let progress = self.progress();
         let is_time =
@@ -133,10 +136,16 @@ impl Keeper {
             warn!(%refusal, "a file cannot grow; the namespace makes do with the space it has");
         }
         store.wake_writers();
-        if has_news || is_starved {
+        store.supply.restock_bell.notify_waiters();
+        if has_news && store.supply.pressure() > Pressure::None {
             store.supply.cleaners_bell.notify_waiters();
         }
         Ok(())
+    }
+
+    fn free_block(&mut self, block: BlockId) {
+        self.tables.change(block).state = BlockState::Free;
+        self.free.insert(block);
     }
 
     fn progress(&self) -> Progress {
@@ -144,9 +153,14 @@ impl Keeper {
     }
 
     /// Opens up to `count` blocks in the tables. If files could not give them, also returns why.
-    fn open_blocks(&mut self, count: usize) -> (Vec<OpenBlock>, Option<OpenError>) {
+    fn open_blocks(
+        &mut self,
+        count: usize,
+        on_draining: bool,
+    ) -> (Vec<OpenBlock>, Option<OpenError>) {
         let (blocks, floor) = (&self.store.blocks, self.store.sequences.last() + 1);
-        let mut volumes: Vec<_> = blocks.volumes().filter(|volume| !volume.is_draining()).collect();
+        let mut volumes: Vec<_> =
+            blocks.volumes().filter(|volume| volume.is_draining() == on_draining).collect();
         let (mut opened, mut refusal) = (Vec::new(), None);
         while opened.len() < count
             && let Some((position, id)) = self.free.next(&volumes)

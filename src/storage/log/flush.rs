@@ -155,10 +155,14 @@ impl Store {
     fn publish_loss(&self, marker: &Record<'_>, victim: BlockId, changes: &mut Changes) {
         let mut loss = Loss::decode(marker);
         let mut partition = self.partitions[marker.header.digest.partition()].lock();
-        let spared_since = partition.losses().filter(|known| known.prefix == loss.prefix);
-        loss.spared.extend(spared_since.flat_map(|known| known.spared).collect::<Vec<_>>());
+        let is_sound = |meta: &Meta| self.blocks.resolve(meta).0 != victim;
+        let known =
+            partition.losses().filter(|known| known.prefix == loss.prefix).flat_map(|it| it.spared);
+        let known: Vec<_> =
+            known.filter(|it| partition.index().get(it).as_ref().is_none_or(is_sound)).collect();
+        loss.spared.extend(known);
         self.has_losses.store(true, Relaxed);
-        for old in partition.lose(&loss, |meta| self.blocks.resolve(meta).0 != victim) {
+        for old in partition.lose(&loss, is_sound) {
             self.retire(&old, None);
             changes.remove(&old);
         }

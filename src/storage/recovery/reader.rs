@@ -1,6 +1,6 @@
 //! Reading blocks during recovery.
 
-use crate::io::Disk;
+use crate::io::{Disk, PAGE_BYTES};
 use crate::storage::blocks::{BlockId, Blocks};
 use crate::storage::damage::{Damage, Harm};
 use crate::storage::error::{OpenError, Problem};
@@ -17,6 +17,14 @@ impl Reader<'_> {
         if device.read_some(start, into).ok() != Some(into.len()) {
             Disk::block_on(async |disk| disk.read_what_can_be(&device, start, into).await);
         }
+    }
+
+    /// Whether the page at `offset` of a block fails to read.
+    pub fn is_unreadable(&self, block: BlockId, offset: u32) -> bool {
+        let (device, start) = self.blocks.place(block);
+        let (at, page) = (start + u64::from(offset), &mut [0; PAGE_BYTES]);
+        offset < self.blocks.block_bytes()
+            && Disk::block_on(async |disk| disk.read_what_can_be(&device, at, page).await).is_some()
     }
 
     /// Describes the loss of durable frames at `offset` of `block`, if recovery may go on.

@@ -35,13 +35,15 @@ pub fn settle(
     let open = tables.blocks_in(BlockState::Open);
     let mut batches = BTreeMap::<u64, Vec<Unmarked>>::new();
     let (mut marked, mut vouched_for) = (BTreeSet::from([0]), BTreeSet::new());
-    let mut placed = BTreeSet::new();
+    let (mut placed, mut damage) = (BTreeSet::new(), Vec::new());
     let mut bytes = aligned(reader.blocks.block_bytes() as usize);
     for &(block, slot) in &open {
         reader.read(block, &mut bytes);
+        let mut frames_end = slot.mark;
         for stretch in frame::walk(&bytes, reader.blocks.stamp(block, slot.incarnation)) {
             let Stretch::Frame(frame) = stretch else { continue };
             let (header, end) = (frame.header, frame.end());
+            frames_end = frames_end.max(end);
             vouched_for.insert(header.previous);
             placed.insert((header.sequence, block));
             if header.offset < slot.mark {
@@ -56,9 +58,13 @@ pub fn settle(
                 });
             }
         }
+        // Acknowledged frames may go on there, with no later one left to vouch for them.
+        if reader.is_unreadable(block, frames_end) {
+            damage.push(reader.missing_frames(block, frames_end, false)?);
+        }
     }
 
-    let (mut damage, mut closed_first) = (Vec::new(), BTreeSet::new());
+    let mut closed_first = BTreeSet::new();
     for (&sequence, frames) in &batches {
         let Unmarked { block, header, .. } = frames[0];
         tables.0[0].advance(Progress { sequence, time_ms: header.time_ms });

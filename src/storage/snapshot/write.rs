@@ -16,7 +16,9 @@ const SLICE_ENTRIES: usize = 4096;
 
 /// Returns the size of the file.
 pub async fn write(store: &Store, file: &CacheFile, disk: &Disk) -> io::Result<usize> {
-    let (era, through) = (store.blocks.era(), store.sequences.settled());
+    // In this order, so that a block freed after `era` is refilled only after `through`.
+    let through = store.sequences.settled();
+    let era = store.blocks.era();
     let (mut out, mut sections, mut losses) = (file.replace()?, Vec::new(), Vec::new());
     for first in (0..PARTITIONS).step_by(SECTION_PARTITIONS) {
         let (mut hasher, mut entries) = (blake3::Hasher::new(), [0; SECTION_PARTITIONS]);

@@ -221,8 +221,8 @@ fn the_seeds_reach_every_kind_of_trouble_and_replay_exactly() {
 
 #[test]
 fn a_drive_that_does_not_flush_is_caught() {
-    let verdicts = (0..20).map(|seed| simulate(seed, true, &Tally::default()));
-    let violations: Vec<_> = verdicts.filter_map(Result::err).collect();
-    assert!(violations.len() >= 15, "{violations:#?}");
-    assert!(violations.iter().any(|why| why.contains("may be only")), "{violations:#?}");
+    let verdict = |seed| simulate(seed, true, &Tally::default());
+    assert!((0..20).filter(|seed| verdict(*seed).is_err()).count() >= 15);
+    // Mostly recovery itself notices. The model must, too.
+    assert!((0..1000).any(|seed| verdict(seed).is_err_and(|why| why.contains("may be only"))));
 }
