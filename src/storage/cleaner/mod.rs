@@ -62,6 +62,12 @@ impl<'a> Cleaner<'a> {
         if pressure > Pressure::None {
             store.expiry.hurry();
         }
+        if pressure == Pressure::Stalled {
+            // Deletes that were acknowledged before the wait began must count as garbage.
+            for ticket in store.streams.iter().filter_map(|stream| stream.latest_ticket()) {
+                store.flush_now(&ticket).await.map_err(|_| Stopped)?;
+            }
+        }
         let plan = Plan::make(store, self.disk, pressure).await;
         if plan.closes_blocks {
             store.streams.iter().for_each(|stream| stream.leave_closing(&store.blocks));

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::Ticket;
 use super::batch::Batch;
 use crate::storage::blocks::Blocks;
 
@@ -25,16 +26,25 @@ pub(super) struct State {
     /// When the open batch must be flushed, if it may wait at all.
     due: Option<Instant>,
     pub closing: bool,
+    /// Of the batch that was sealed last.
+    latest: Option<Ticket>,
 }
 
 impl Stream {
     pub fn new(number: usize, lanes: usize) -> Self {
-        let state = State { open: Batch::first(number, lanes), due: None, closing: false };
+        let state =
+            State { open: Batch::first(number, lanes), due: None, closing: false, latest: None };
         Self { state: Mutex::new(state), flusher_bell: Notify::new(), writers_bell: Notify::new() }
     }
 
     pub fn wake_writers(&self) {
         self.writers_bell.notify_waiters();
+    }
+
+    /// Once this is resolved, so is every commit that it has taken so far.
+    pub fn latest_ticket(&self) -> Option<Ticket> {
+        let state = self.state.lock();
+        if state.open.weight > 0 { Some(state.open.ticket.clone()) } else { state.latest.clone() }
     }
 
     /// Stops filling the blocks that the cleaner wants closed.
@@ -77,6 +87,7 @@ impl Stream {
                 }
                 if state.open.weight > 0 && state.due.is_none_or(|due| due <= Instant::now()) {
                     let (next, _) = (state.open.successor(), state.due.take());
+                    state.latest = Some(state.open.ticket.clone());
                     self.wake_writers();
                     return Some(std::mem::replace(&mut state.open, next));
                 }

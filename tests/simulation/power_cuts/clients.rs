@@ -125,7 +125,11 @@ impl Clients<'_> {
                     }
                 }
             }
-            number = Some(self.model.borrow_mut().run(&keys, if declines { &[] } else { &writes }));
+            number = Some(self.model.borrow_mut().run(
+                &keys,
+                if declines { &[] } else { &writes },
+                namespace.now_ms(),
+            ));
             if declines { Err(Stop::Declined) } else { Ok(()) }
         };
         let outcome = namespace.transact(worker, &digests, WhenHot::Refuse, body).await;

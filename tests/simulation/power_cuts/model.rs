@@ -79,11 +79,13 @@ impl Model {
     }
 
     /// Records a transaction on `keys` at its place in their histories, and returns its number.
-    pub fn run(&mut self, keys: &[usize], writes: &[(usize, Option<Value>)]) -> usize {
+    pub fn run(&mut self, keys: &[usize], writes: &[(usize, Option<Value>)], now_ms: u64) -> usize {
         let number = self.transactions.len();
         for &(key, value) in writes {
             // Deleting what is not there changes nothing that a later transaction could build on.
-            if value.or(self.histories[key][self.latest(key)].value).is_some() {
+            let is_absent =
+                self.histories[key][self.latest(key)].explains(None, &(now_ms..=now_ms));
+            if value.is_some() || !is_absent {
                 self.histories[key].push(Version { value, writer: Some(number) });
             }
         }
