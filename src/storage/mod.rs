@@ -103,8 +103,9 @@ pub struct Store {
     sequences: CachePadded<Sequences>,
     supply: Supply,
     requests: CachePadded<Requests>,
-    /// A block that recovery opened again, and where in it the first cleaner is to go on.
-    reopened: Mutex<Option<(OpenBlock, u32)>>,
+    /// The rest of an open block that has no writer, from an offset on. It is for a cleaner, or
+    /// for deletes that have nowhere else to go.
+    remnant: Mutex<Option<(OpenBlock, u32)>>,
     /// Some keys are known to be damaged.
     has_losses: AtomicBool,
     /// Set for good by a failed write or flush.
@@ -136,7 +137,7 @@ impl Store {
             recovery.run(config, &mut members, snapshots.as_ref(), Access::ReadWrite)?;
         let geometry = Geometry::new(found.blocks.count(), recovery.threads);
         let free = found.tables.blocks_in(BlockState::Free).len();
-        let reopened = if free < geometry.cleaners { found.reopen_roomiest()? } else { None };
+        let remnant = if free < geometry.cleaners { found.reopen_roomiest()? } else { None };
         let expires = |block| found.blocks[block].status().contents.has_expiring_records;
         let has_expiring_records = found.blocks.ids().any(expires);
         let has_losses = found.partitions.iter().any(|it| it.lock().losses().next().is_some());
@@ -157,7 +158,7 @@ impl Store {
             sequences: Sequences::after(found.tables.progress().sequence).into(),
             supply: Supply::new(geometry, free),
             requests: Requests::new(geometry.streams + geometry.cleaners).into(),
-            reopened: Mutex::new(reopened),
+            remnant: Mutex::new(remnant),
             has_losses: has_losses.into(),
             failed: false.into(),
             stopped: SetOnce::new(),

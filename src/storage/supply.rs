@@ -36,7 +36,7 @@ pub enum Claim {
 
 /// One writer's wait for blocks.
 pub struct Wait {
-    claim: Claim,
+    pub claim: Claim,
     pub expects_eviction: bool,
     /// When it first found too few, and how many surveys had begun by then.
     since: Option<(Instant, u64)>,
@@ -193,6 +193,11 @@ impl Supply {
 
     fn reserve(&self, stock: &Stock) -> usize {
         if stock.is_starved { self.geometry.cleaners + 1 } else { self.geometry.reserve }
+    }
+
+    /// Keeps values out of the open blocks until the reserve is whole again.
+    pub fn lend(&self) {
+        self.is_lent.store(true, Relaxed);
     }
 
     /// Returns blocks that were taken and not needed.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drumlin::engine::Error;
 use drumlin::io::simulated::Faults;
+use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use crate::machine::{Machine, Node, some};
@@ -40,6 +41,29 @@ fn a_full_store_restarts_serves_reads_and_deletes_and_then_takes_writes_again() 
             assert!(!node.statistics().stop_writes);
         };
         machine.run(life).unwrap();
+    }
+}
+
+#[test]
+fn a_store_with_no_block_to_spare_takes_deletes_restart_after_restart() {
+    // Neither size lets the records reach the limit in bytes before the blocks run out.
+    for value_bytes in [3, 17_000] {
+        let (mut machine, value) = (Machine::new(1, 9, 4096, 0), vec![1; value_bytes]);
+        machine.config.stop_writes_used_pct = 100;
+        let life = async |node: &mut Node| {
+            let mut next = 0;
+            while join_all((next..next + 300).map(|key| node.put(key, &value)))
+                .await
+                .contains(&Ok(()))
+            {
+                next += 300;
+            }
+            node.present(0..next).await
+        };
+        let stored = machine.run(life).unwrap();
+        for key in stored.iter().take(20) {
+            assert_eq!(machine.run(async |node| node.delete(*key).await).unwrap(), Ok(()));
+        }
     }
 }
 

@@ -15,16 +15,24 @@ pub struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub fn new(store: &'a Store, disk: &'a Disk) -> Self {
-        let mut batch = Batch::first(0, store.geometry.lanes);
-        if let Some((block, offset)) = store.reopened.lock().take() {
-            batch.resume(block, offset);
-        }
-        Self { store, disk, batch, chain: Chain::default() }
+        Self { store, disk, batch: Batch::first(0, store.geometry.lanes), chain: Chain::default() }
     }
 
-    /// Stops filling the blocks that are to be closed.
-    pub async fn leave_closing(&mut self) -> Result<(), Stopped> {
-        if self.batch.leave_closing(&self.store.blocks) {
+    /// Offers the rest of its block to deletes, which may have used up their own reserve.
+    pub fn lend_block(&mut self) {
+        let mut remnant = self.store.remnant.lock();
+        if remnant.is_none() && self.store.supply.available() <= self.store.geometry.cleaners {
+            (*remnant, self.chain) =
+                (self.batch.hand_over(self.store.blocks.block_bytes()), Chain::default());
+        }
+    }
+
+    /// Takes up any block that has no writer, and stops filling those that are to be closed.
+    pub async fn review_blocks(&mut self) -> Result<(), Stopped> {
+        let remnant = self.store.remnant.lock().take();
+        remnant.into_iter().for_each(|remnant| self.batch.resume(remnant));
+        self.batch.leave_closing(&self.store.blocks);
+        if self.batch.weight > 0 {
             self.flush(self.store.sequences.begin()).await?;
         }
         Ok(())

@@ -57,7 +57,7 @@ impl<'a> Cleaner<'a> {
         let store = self.store;
         let bell = pin!(store.supply.cleaners_bell.notified());
         self.check_running()?;
-        self.copier.leave_closing().await?;
+        self.copier.review_blocks().await?;
         let (survey, pressure) = (store.supply.begin_survey(), store.supply.pressure());
         if pressure > Pressure::None {
             store.expiry.hurry();
@@ -71,7 +71,7 @@ impl<'a> Cleaner<'a> {
         let plan = Plan::make(store, self.disk, pressure).await;
         if plan.closes_blocks {
             store.streams.iter().for_each(|stream| stream.leave_closing(&store.blocks));
-            self.copier.leave_closing().await?;
+            self.copier.review_blocks().await?;
         }
         plan.dead.iter().filter(|dead| self.claim(**dead)).for_each(|(block, _)| self.free(*block));
 
@@ -91,6 +91,7 @@ impl<'a> Cleaner<'a> {
             return Ok(());
         }
         if pressure == Pressure::Stalled && plan.is_fruitless() {
+            self.copier.lend_block();
             store.supply.give_up(survey);
             store.wake_writers();
             tokio::time::sleep(REST + IDLE_PER_BLOCK * store.blocks.count() as u32 / 10).await;

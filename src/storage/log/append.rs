@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::batch::{Role, Staged, fits};
+use super::batch::{Batch, Role, Staged, fits};
 use super::{Stream, Ticket};
 use crate::config::Durability;
 use crate::record::OwnedRecord;
 use crate::storage::format::frame::Extent;
-use crate::storage::supply::{Claim, Wait};
+use crate::storage::supply::{Claim, OpenBlock, Wait};
 use crate::storage::{Error, Store};
 
 /// Writers wait while the open batch weighs this much, which paces them to the device.
@@ -93,6 +93,21 @@ impl Store {
         Ok(&self.streams[chosen.unwrap_or(worker % self.streams.len())])
     }
 
+    /// Deletes are the only way out of a store in which cleaning can win nothing, so they get the
+    /// rest of a cleaner's block, or failing that its reserve.
+    fn take_last_room(
+        &self,
+        batch: &mut Batch,
+        records: &mut Records,
+    ) -> Result<Option<Vec<OpenBlock>>, Error> {
+        self.supply.lend();
+        let remnant = self.remnant.lock().take();
+        remnant.into_iter().for_each(|remnant| batch.resume(remnant));
+        batch.route_together(records);
+        let needed = batch.blocks_needed(records, self.blocks.block_bytes());
+        self.supply.take(needed, &mut Wait::new(Claim::Cleaning))
+    }
+
     /// Returns `None`, leaving `records` alone, if there is no room yet.
     fn admit(
         &self,
@@ -112,7 +127,19 @@ impl Store {
         }
         state.open.route(records, || self.now_ms());
         let needed = state.open.blocks_needed(records, block_bytes);
-        let Some(mut fresh) = self.supply.take(needed, wait)? else { return Ok(None) };
+        let taken = match self.supply.take(needed, wait) {
+            Err(Error::Full) if wait.claim == Claim::Deletes => {
+                self.take_last_room(&mut state.open, records)
+            }
+            taken => taken,
+        };
+        // Even if nothing is added, the batch may now have a block to leave.
+        let Ok(Some(mut fresh)) = taken else {
+            if state.open.weight > old_weight {
+                stream.schedule(&mut state, old_weight, None);
+            }
+            return taken.map(|_| None);
+        };
         let ticket = state.open.ticket.clone();
         for staged in records.drain(..) {
             let (digest, record) = (staged.record.record().header.digest, staged.record.clone());

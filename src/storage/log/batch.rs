@@ -115,10 +115,20 @@ impl Batch {
         left > 0
     }
 
-    /// Has the first lane go on from `offset` of a block.
-    pub fn resume(&mut self, block: OpenBlock, offset: u32) {
-        self.filling[0] = Some(self.drafts.len());
+    /// Has the first lane leave its block, if it has one, and go on from `offset` of another.
+    pub fn resume(&mut self, (block, offset): (OpenBlock, u32)) {
+        self.weight += usize::from(self.filling[0].replace(self.drafts.len()).is_some());
         self.drafts.push(Draft::new(block, offset, 0));
+    }
+
+    /// Takes the block with the most room out of an empty batch, for another writer to go on in.
+    pub fn hand_over(&mut self, block_bytes: u32) -> Option<(OpenBlock, u32)> {
+        assert_eq!(self.weight, 0, "only an empty batch has no frame in the block");
+        let lane = self.roomiest_lane();
+        let number = self.filling[lane].take_if(|it| self.drafts[*it].offset < block_bytes)?;
+        let draft = self.drafts.remove(number);
+        self.filling.iter_mut().flatten().filter(|it| **it > number).for_each(|later| *later -= 1);
+        Some((draft.block, draft.offset))
     }
 
     /// Puts each record in the lane for its lifetime.
@@ -133,10 +143,15 @@ impl Batch {
     }
 
     /// Puts every record in the lane with the most room, for when blocks are scarce.
-    pub fn route_together(&self, records: &mut [Staged]) {
+    pub fn route_together(&mut self, records: &mut [Staged]) {
+        let lane = self.roomiest_lane() as u8;
+        records.iter_mut().for_each(|staged| staged.lane = lane);
+        self.lanes.set_latest(lane);
+    }
+
+    fn roomiest_lane(&self) -> usize {
         let end = |lane: &usize| self.filling[*lane].map_or(u32::MAX, |it| self.drafts[it].end());
-        let lane = (0..MOST_LANES).min_by_key(end).expect("there are lanes");
-        records.iter_mut().for_each(|staged| staged.lane = lane as u8);
+        (0..MOST_LANES).min_by_key(end).expect("there are lanes")
     }
 
     /// The most fresh blocks that adding `records`, or only some of them, can take.

@@ -41,6 +41,10 @@ impl Lanes {
         self.latest
     }
 
+    pub fn set_latest(&mut self, lane: u8) {
+        self.latest = lane;
+    }
+
     /// The lane for a record that has this long to live; `None` is forever.
     pub fn choose(&mut self, lifetime_ms: Option<u64>) -> u8 {
         let lifetime = lifetime_ms.map_or(FOREVER, |ms| (ms.max(1) as f32).log2());
