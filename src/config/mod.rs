@@ -51,7 +51,7 @@ pub struct Config {
 /// Settings of the process.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
-    /// Holds the node's identity.
+    /// Holds the node's identity and its index snapshots.
     pub work_directory: PathBuf,
     /// Worker threads; `None` means one for each CPU this process may use.
     pub threads: Option<NonZeroUsize>,

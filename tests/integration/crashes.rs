@@ -1,4 +1,4 @@
-//! `kill -9` under load. `KILLS=200` sets how many each I/O path and size gets.
+//! `kill -9` under load. `KILLS=50` sets how many each I/O path and size gets.
 
 use std::io;
 use std::net::SocketAddr;
