@@ -64,6 +64,8 @@ fn open_one(
     let snapshots =
         (!namespace.storage.is_memory()).then(|| directory.snapshot_of(&namespace.name));
     let opened = Store::open(namespace, members, snapshots, recovery)?;
+    // Recovery's working memory would otherwise stay resident until something else needed it.
+    mimalloc::collect(true);
     let (records, ms) = (opened.store.objects(), started.elapsed().as_millis() as u64);
     info!(namespace = namespace.name, records, ms, "opened");
     Ok(opened)

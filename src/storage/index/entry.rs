@@ -93,6 +93,18 @@ impl Entry {
         Self(bytes)
     }
 
+    /// The same entry in the set with another number.
+    #[must_use]
+    pub fn in_set(mut self, set: u16) -> Self {
+        let bits = self.bits() & !SET.pack(SET_IDS as u64 - 1) | SET.pack(set);
+        self.0[BODY_BYTES..].copy_from_slice(&bits.to_le_bytes()[..12]);
+        self
+    }
+
+    fn bits(&self) -> u128 {
+        u128::from_le_bytes(std::array::from_fn(|i| self.0[14 + i])) >> 32
+    }
+
     pub fn key(&self) -> Key {
         Key::new(&std::array::from_fn(|i| self.0[i]), self.0[BODY_BYTES] & 0xf)
     }
@@ -106,7 +118,7 @@ impl Entry {
     }
 
     pub fn meta(&self) -> Meta {
-        let bits = u128::from_le_bytes(std::array::from_fn(|i| self.0[14 + i])) >> 32;
+        let bits = self.bits();
         Meta {
             address: ADDRESS.unpack(bits),
             length: LengthClass(LENGTH.unpack(bits) as u8),

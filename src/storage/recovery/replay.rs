@@ -24,7 +24,10 @@ use crate::storage::partition::Partition;
 use crate::storage::sets::Sets;
 use crate::storage::tables::Tables;
 
-const BLOCKS_PER_THREAD_AND_WAVE: usize = 8;
+const BLOCKS_PER_THREAD: usize = 4;
+/// A wave is applied once it has this share of the index's size, so that each page that is fetched
+/// into a CPU cache takes several events, however large the index is.
+const RECORDS_PER_EVENT: usize = 12;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// A scan makes at most eight passes, however little memory it is given.
 const FEWEST_PARTITIONS: usize = PARTITIONS / 8;
@@ -87,8 +90,7 @@ impl Replay<'_> {
         let mut unread = blocks;
         while !unread.is_empty() {
             let wave;
-            (wave, unread) =
-                unread.split_at(unread.len().min(threads * BLOCKS_PER_THREAD_AND_WAVE));
+            (wave, unread) = unread.split_at(unread.len().min(threads * BLOCKS_PER_THREAD));
             let scans = wave.par_iter().with_max_len(1).map(|block| {
                 let spare = buffers.lock().pop();
                 let block_bytes = self.reader.blocks.block_bytes() as usize;
@@ -100,6 +102,18 @@ impl Replay<'_> {
             for scanned in scans.collect::<Result<Vec<_>, _>>()? {
                 runs.push(scanned.events);
                 damage.extend(scanned.damage);
+            }
+            if reported.elapsed() > PROGRESS_INTERVAL {
+                reported = Instant::now();
+                info!(percent = 100 - unread.len() * 100 / blocks.len(), "rebuilding the index");
+            }
+            let (events, records) = (runs.iter().map(Vec::len).sum::<usize>(), self.records());
+            let bytes = (events * size_of::<Logged>()) as u64 + records as u64 * BYTES_PER_RECORD;
+            if !unread.is_empty()
+                && events < records / RECORDS_PER_EVENT
+                && bytes < self.memory_limit
+            {
+                continue;
             }
             // What is older than anything an unread block can hold is safe to apply.
             let horizon = unread.first().map_or(u64::MAX, |(_, slot)| slot.floor);
@@ -118,18 +132,17 @@ impl Replay<'_> {
                 partitions.end = cut.start;
                 self.partitions[cut].iter().for_each(|it| *it.lock() = Partition::default());
             }
-            if reported.elapsed() > PROGRESS_INTERVAL {
-                reported = Instant::now();
-                info!(percent = 100 - unread.len() * 100 / blocks.len(), "rebuilding the index");
-            }
         }
         Ok(damage)
     }
 
     /// A partition that came from a snapshot cannot be rebuilt, but then the log is short.
     fn is_too_large(&self) -> bool {
-        let records = self.partitions.iter().map(|it| it.lock().index().len() as u64);
-        self.through == 0 && records.sum::<u64>() * BYTES_PER_RECORD > self.memory_limit / 20 * 21
+        self.through == 0 && self.records() as u64 * BYTES_PER_RECORD > self.memory_limit / 20 * 21
+    }
+
+    fn records(&self) -> usize {
+        self.partitions.iter().map(|it| it.lock().index().len()).sum()
     }
 
     /// Applies a partition's events whose sequence is below `horizon`.

@@ -14,7 +14,7 @@ use crate::storage::block::Phase;
 use crate::storage::blocks::{BlockId, Blocks};
 use crate::storage::format::loss::Loss;
 use crate::storage::format::table::{BlockState, Slot};
-use crate::storage::index::{ENTRY_BYTES, Entry, Meta, SET_IDS, Tree};
+use crate::storage::index::{ENTRY_BYTES, Entry, SET_IDS, Tree};
 use crate::storage::partition::Partition;
 use crate::storage::sets::Sets;
 use crate::storage::tables::Tables;
@@ -98,9 +98,7 @@ impl<'a> Snapshot<'a> {
         let revive = |entry: Entry| {
             let meta = entry.meta();
             let is_kept = is_kept.get(blocks.resolve(&meta).0.0 as usize) == Some(&true);
-            is_kept.then(|| {
-                Entry::new(&entry.digest(0), Meta { set: set_ids[usize::from(meta.set)], ..meta })
-            })
+            is_kept.then(|| entry.in_set(set_ids[usize::from(meta.set)]))
         };
 
         let mut rest = &self.entries[..];
