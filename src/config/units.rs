@@ -50,7 +50,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Writes a size exactly, in the largest binary unit that divides it.
 pub(super) fn show_size(bytes: u64) -> String {
     let units = [Unit::TebiByte, Unit::GibiByte, Unit::MebiByte, Unit::KibiByte];
-    let unit = units.into_iter().find(|unit| bytes.is_multiple_of(unit.bytes()));
+    let unit = units.into_iter().find(|unit| bytes > 0 && bytes.is_multiple_of(unit.bytes()));
     let unit = unit.unwrap_or(Unit::Byte);
     format!("{}{}", bytes / unit.bytes(), unit.symbol())
 }
