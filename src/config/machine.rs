@@ -45,30 +45,31 @@ pub(super) fn check(config: &Config, root: Value<'_>) -> Result<()> {
         let list = table.and_then(|table| table.get("devices").or(table.get("files")));
         check_storage(namespace, list.unwrap_or(work_setting), work_directory, &mut in_use)?;
     }
-    check_data_sizes(config, root)
+    check_memory(config, root)
 }
 
-fn check_data_sizes(config: &Config, root: Value<'_>) -> Result<()> {
+fn check_memory(config: &Config, root: Value<'_>) -> Result<()> {
+    let usable = usable_memory_bytes()
+        .map_err(|error| root.mistake(format_args!("cannot measure memory: {error}")))?;
     let mut total_bytes = 0;
     for namespace in &config.namespaces {
-        let Storage::Memory { size } = namespace.storage else { continue };
-        total_bytes += size;
-        let setting = nearest(root, &["namespace", &namespace.name, "data-size"]);
-        let memory = machine_memory_bytes()
-            .map_err(|error| setting.invalid(format_args!("cannot measure memory: {error}")))?;
-        if total_bytes > memory {
-            let (total, memory) = (ByteSize(total_bytes), ByteSize(memory));
-            return Err(setting.invalid(format_args!(
-                "namespaces in memory would take {total}, and this machine or container has \
-                 {memory}"
+        total_bytes += namespace.memory_set_aside();
+        if total_bytes >= usable {
+            let key = if namespace.storage.is_memory() { "data-size" } else { "cache-size" };
+            let (total, usable) = (ByteSize(total_bytes), ByteSize(usable));
+            return Err(nearest(root, &["namespace", &namespace.name, key]).mistake(format_args!(
+                "`{key}`: caches and namespaces in memory would take {total}, leaving nothing for \
+                 indexes; this machine or container has {usable} for them all"
             )));
         }
     }
     Ok(())
 }
 
-/// The machine's memory, or its container's if that is less.
-pub fn machine_memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
+/// The memory for indexes, caches and namespaces in memory: most of the machine's, or of its
+/// container's if that is less. The rest is for connections, buffers and the kernel.
+pub fn usable_memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
+    const USABLE_PERCENT: u64 = 80;
     let (mut system, own) = (System::new()?, Pid::from_u32(std::process::id()));
     system.refresh_memory();
     let nothing = ProcessRefreshKind::nothing();
@@ -76,7 +77,7 @@ pub fn machine_memory_bytes() -> std::result::Result<u64, sysinfo::Error> {
     // A container's limit is on the root group that it sees, and a service's on its own.
     let groups = [system.cgroup_limits(), system.process(own).and_then(Process::cgroup_limits)];
     let limits = groups.into_iter().flatten().map(|limits| limits.total_memory);
-    Ok(limits.fold(system.total_memory(), u64::min))
+    Ok(limits.fold(system.total_memory(), u64::min) / 100 * USABLE_PERCENT)
 }
 
 /// The value at `keys`, or the closest table around it when a default is in force.

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::ConfigError;
-pub use machine::machine_memory_bytes;
+pub use machine::usable_memory_bytes;
 pub use plan::{DeviceChange, NeedsRestart, Plan, missing_from};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
@@ -241,6 +241,11 @@ impl Namespace {
     fn default_in(work_directory: &Path) -> Self {
         let paths = vec![work_directory.join("test.dat")];
         Self::new("test", Storage::Files { paths, size: 16 << 30 })
+    }
+
+    /// The memory that it may take whatever its index holds.
+    pub fn memory_set_aside(&self) -> u64 {
+        self.cache_size + if let Storage::Memory { size } = self.storage { size } else { 0 }
     }
 
     /// A namespace with every other setting at its default.

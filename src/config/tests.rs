@@ -213,6 +213,7 @@ fn a_memory_namespace_has_a_size_that_fits_and_no_device_settings() {
     for (settings, line, cause) in [
         ("", 1, "needs a size"),
         ("data-size = '64TiB'", 3, "this machine or container has"),
+        ("data-size = '64MiB'\ncache-size = '63TiB'", 3, "leaving nothing for indexes"),
         ("durability = 'sync'\ndata-size = '64MiB'", 3, "`durability`: does not apply"),
         ("flush-max-ms = 5\ndata-size = '64MiB'", 3, "`flush-max-ms`: does not apply"),
         ("files = ['a']\ndata-size = '64MiB'", 3, "`files`: does not apply"),

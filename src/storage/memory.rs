@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use crate::config::machine_memory_bytes;
+use crate::config::usable_memory_bytes;
 
 /// What a record counts for: its index entry with everything around it.
 pub const BYTES_PER_RECORD: u64 = 32;
-/// The rest is for connections, buffers and the kernel.
-const USABLE_PERCENT: u64 = 80;
 
 /// The memory that a node's indexes and caches may take together. Clones are the same budget.
 #[derive(Clone, Debug)]
@@ -25,7 +23,7 @@ impl Memory {
 
     /// Most of what this machine, or the container around this process, has.
     pub fn of_machine() -> Result<Self, sysinfo::Error> {
-        Ok(Self::new(machine_memory_bytes()? / 100 * USABLE_PERCENT))
+        usable_memory_bytes().map(Self::new)
     }
 
     pub(super) fn add(&self, bytes: i64) {

@@ -64,7 +64,7 @@ pub use sets::SetStatistics;
 pub use snapshot::Snapshotter;
 pub use statistics::{Statistics, Totals};
 
-use crate::config::{self, EvictionOrder, Storage};
+use crate::config::{self, EvictionOrder};
 use crate::io::{CacheFile, Disk};
 use blocks::{Blocks, footprint};
 use cache::Cache;
@@ -165,7 +165,9 @@ impl Store {
             writers_ended: SetOnce::new(),
             tallies: CachePadded::default(),
         });
-        store.memory.add((store.sets.objects() * BYTES_PER_RECORD + set_aside_for(config)) as i64);
+        store
+            .memory
+            .add((store.sets.objects() * BYTES_PER_RECORD + config.memory_set_aside()) as i64);
         found.damage.iter().for_each(|damage| damage.report(&store.tallies));
         match store.time.doubt_ms() / 1000 {
             0 => {}
@@ -234,7 +236,7 @@ impl Store {
         if old.cache_size != config.cache_size {
             self.cache.store(Cache::new(config.cache_size).map(Arc::new));
         }
-        self.memory.add(set_aside_for(&config) as i64 - set_aside_for(&old) as i64);
+        self.memory.add(config.memory_set_aside() as i64 - old.memory_set_aside() as i64);
         self.supply.cleaners_bell.notify_waiters();
     }
 
@@ -315,9 +317,4 @@ impl Store {
 
 fn tracks_use(config: &config::Namespace) -> bool {
     config.eviction.is_some_and(|policy| policy.order == EvictionOrder::Lru)
-}
-
-/// The memory that a namespace may take whatever it holds.
-fn set_aside_for(config: &config::Namespace) -> u64 {
-    config.cache_size + if let Storage::Memory { size } = config.storage { size } else { 0 }
 }
