@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use drumlin::io::simulated::Faults;
 use drumlin::storage::Problem;
 
 use crate::machine::{Machine, Node, pause};
@@ -52,4 +53,18 @@ fn a_drain_finishes_although_the_drive_that_stays_has_no_free_block() {
         assert_eq!(node.present(0..800).await.len(), 800);
     };
     machine.run(life).unwrap();
+}
+
+#[test]
+fn a_first_start_may_be_cut_short_at_any_write_and_more_than_once() {
+    for (first, second) in (0..12).flat_map(|first| (0..3).map(move |second| (first, second))) {
+        let mut machine = Machine::new(2, 7, 4096, 0);
+        for writes in [first, second] {
+            let faults = Faults { writes_until_failure: Some(writes), ..Faults::default() };
+            machine.drives[1].set_faults(faults);
+            drop(machine.run(async |_| ()));
+            machine.cut_power();
+        }
+        assert_eq!(machine.run(async |node| node.put(0, b"v").await).unwrap(), Ok(()));
+    }
 }

@@ -76,10 +76,8 @@ impl Members {
         }
         // Run 0 is that of a device that holds nothing, unless its store's first start was cut short.
         let is_starting = |store| {
-            members
-                .iter()
-                .map(|it| &it.superblock)
-                .any(|it| it.store == store && it.run == 1 && it.confirmed_run == 0)
+            let ours = || members.iter().map(|it| &it.superblock).filter(|it| it.store == store);
+            ours().any(|it| it.run > 0) && ours().all(|it| it.confirmed_run == 0)
         };
         let in_use: Vec<_> = members
             .iter()
