@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub use error::ConfigError;
 pub use machine::usable_memory_bytes;
-pub use plan::{DeviceChange, NeedsRestart, Plan, missing_from};
+pub use plan::{NeedsRestart, Plan, missing_from};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 

@@ -28,19 +28,16 @@ pub struct Plan {
     /// Namespaces that the node does not have yet.
     pub new_namespaces: Vec<Namespace>,
     /// One for each namespace whose `devices` or `files` differ.
-    pub device_changes: Vec<DeviceChange>,
+    device_changes: Vec<DeviceChange>,
     setting_changes: Vec<SettingChange>,
 }
 
 /// The paths that a namespace's `devices` or `files` have gained and lost.
 #[derive(Debug)]
-pub struct DeviceChange {
-    /// The namespace's name.
-    pub namespace: String,
-    /// Listed now, and not before.
-    pub added: Vec<PathBuf>,
-    /// Listed before, and not now.
-    pub removed: Vec<PathBuf>,
+struct DeviceChange {
+    namespace: String,
+    added: Vec<PathBuf>,
+    removed: Vec<PathBuf>,
 }
 
 /// The differences that a running node cannot follow.
