@@ -30,7 +30,7 @@ impl Geometry {
         }
     }
 
-    /// The cleaner that runs on a worker, if any.
+    /// Whether a worker runs a cleaner.
     pub fn has_cleaner_on(&self, worker: usize) -> bool {
         worker.is_multiple_of(STREAMS_PER_CLEANER) && worker < self.streams
     }

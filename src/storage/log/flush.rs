@@ -91,17 +91,16 @@ impl Store {
 
     fn note_contents(&self, draft: &Draft, sequence: u64, time_ms: u64) {
         let block = &self.blocks[draft.block.id];
-        let (mut status, mut live_bytes, mut first_expiry_ms) = (block.status(), 0, None);
+        let (mut status, mut live_bytes) = (block.status(), 0);
         status.contents.note_frame(draft.end(), sequence, time_ms);
         for record in draft.records().map(|staged| staged.record.record()) {
             status.contents.note(&record);
             if !record.is_tombstone() && !record.is_marker() {
                 live_bytes += footprint(LengthClass::of(record.bytes().len()));
             }
-            first_expiry_ms = first_expiry_ms.into_iter().chain(record.header.expires_ms).min();
         }
         block.add_live(live_bytes);
-        if first_expiry_ms.is_some() {
+        if status.contents.has_expiring_records {
             self.expiry.note_expiring_record();
         }
     }
