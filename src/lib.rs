@@ -1,7 +1,7 @@
 //! Drumlin, an SSD key-value server.
 //!
-//! Imports point down this list only: `cli`, `server`, `admin`, `aerospike`, `engine`, `storage`,
-//! then `io`, `record` and `config`. `docs/architecture.md` follows a request through them.
+//! Imports point down this list only: `cli`, `server`, `admin`, `aerospike` and `redis`, `engine`,
+//! `storage`, then `io`, `record` and `config`. `docs/architecture.md` follows a request through them.
 
 pub mod admin;
 pub mod aerospike;
@@ -10,5 +10,6 @@ pub mod config;
 pub mod engine;
 pub mod io;
 pub mod record;
+pub mod redis;
 pub mod server;
 pub mod storage;

@@ -5,9 +5,11 @@
 //! `plan` lists it as fixed.
 
 mod error;
+mod events;
 mod load;
 mod machine;
 mod plan;
+mod redis;
 mod settings;
 mod show;
 mod source;
@@ -21,8 +23,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use error::ConfigError;
+pub use events::EventClass;
 pub use machine::usable_memory_bytes;
 pub use plan::{NeedsRestart, Plan, missing_from};
+pub use redis::{Password, Redis};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 
@@ -129,6 +133,8 @@ pub struct Namespace {
     pub eviction: Option<Eviction>,
     /// A longer time between two runs is taken for a wrong clock.
     pub max_restart_gap: Duration,
+    /// How it is served to Redis clients; `None` serves it to Aerospike clients.
+    pub redis: Option<Redis>,
 }
 
 /// Which records are deleted to make room.
@@ -268,6 +274,7 @@ impl Namespace {
             cache_size: 64 << 20,
             eviction: None,
             max_restart_gap: Duration::from_secs(24 * 60 * 60),
+            redis: None,
         }
     }
 }

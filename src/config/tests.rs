@@ -113,6 +113,7 @@ fn every_setting_is_read_and_prints_back() {
                 cache_size: 0,
                 eviction: Some(Eviction { only_volatile: false, order: EvictionOrder::Lru }),
                 max_restart_gap: Duration::from_secs(7 * 86_400),
+                redis: None,
             },
             Namespace::new("a", Storage::Files { paths: vec![at("a.dat")], size: 64 << 20 }),
             Namespace {

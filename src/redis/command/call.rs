@@ -1,0 +1,16 @@
+//! What a handler is given.
+
+use super::Command;
+use crate::engine::Worker;
+use crate::redis::{Client, Reply, Service};
+
+/// One run of one command.
+pub struct Call<'a> {
+    /// The request, starting with the command's name. Its length fits the command's arity.
+    pub args: &'a [&'a [u8]],
+    pub command: &'static Command,
+    pub reply: Reply<'a>,
+    pub client: &'a mut Client,
+    pub service: &'a Service,
+    pub worker: &'a Worker,
+}

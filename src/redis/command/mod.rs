@@ -1,0 +1,11 @@
+//! The commands. Each family declares its own, and `table` lists the families.
+
+mod call;
+mod connection;
+mod definition;
+pub mod table;
+
+pub use call::Call;
+pub(crate) use definition::command;
+pub use definition::{Command, Flags, Keys};
+pub use table::{Request, resolve};

@@ -1,0 +1,5 @@
+//! The Redis serialization protocol: requests in, replies out.
+
+mod reply;
+
+pub use reply::{Mark, Protocol, Reply};
