@@ -1,5 +1,6 @@
 //! The commands. Each family declares its own, and `table` lists the families.
 
+mod arguments;
 mod call;
 mod connection;
 mod definition;
