@@ -36,7 +36,7 @@ enum Command {
     Format(format::Arguments),
     /// Check a configuration file and print the settings in force.
     CheckConfig(check_config::Arguments),
-    /// Load an Aerospike server, check its answers, and report throughput and latency.
+    /// Load an Aerospike or Redis server, check its answers, and report throughput and latency.
     Bench(bench::Arguments),
 }
 

@@ -3,7 +3,7 @@
 use anyhow::bail;
 use serde::Serialize;
 
-use super::aerospike::Client;
+use super::client::Client;
 use super::request::{Operation, Outcome, Request};
 use super::tally::Tally;
 use super::worker::insist;
@@ -22,11 +22,15 @@ pub async fn read(client: &mut Client, keys: u64) -> anyhow::Result<Vec<i64>> {
     let mut counters = Vec::new();
     for key in 0..keys {
         let request = Request { key, operation: Operation::ReadCounter };
-        counters.push(match insist(client, request, |_, _| {}).await {
+        let mut outcome = Outcome::Miss;
+        if let Err(failure) = insist(client, &mut vec![request], |_, last| outcome = last[0]).await
+        {
+            bail!("cannot read counter {key}: {failure}");
+        }
+        counters.push(match outcome {
             Outcome::Counter(count) => count,
             Outcome::Miss => 0,
-            Outcome::Failed(failure) => bail!("cannot read counter {key}: {failure}"),
-            Outcome::Done | Outcome::Wrong => bail!("counter {key} does not hold an integer"),
+            _ => bail!("counter {key} does not hold an integer"),
         });
     }
     Ok(counters)

@@ -1,14 +1,17 @@
 //! `drumlin bench`: loads a server, checks what it answers, and reports throughput and latency.
 //!
 //! Each `worker` thread has its own runtime and its share of the connections. The main thread only
-//! follows the cluster, draws progress and waits for Ctrl-C. The protocol is confined to
-//! `aerospike`; the rest deals in the requests and outcomes of `request`.
+//! follows the cluster, draws progress and waits for Ctrl-C. The protocols are confined to
+//! `aerospike` and `redis`; the rest deals in the requests and outcomes of `request`.
 
 mod aerospike;
+mod client;
 mod counters;
+mod inbox;
 mod options;
 mod pacer;
 mod phase;
+mod redis;
 mod report;
 mod request;
 mod tally;
@@ -17,13 +20,12 @@ mod worker;
 mod workload;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use anyhow::ensure;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
-use self::aerospike::{Client, Cluster};
+use self::client::Server;
 pub use self::options::Arguments;
 use self::phase::Phase;
 use self::report::Report;
@@ -46,14 +48,13 @@ fn new_runtime() -> io::Result<Runtime> {
 }
 
 async fn measure(arguments: &Arguments) -> anyhow::Result<Report> {
-    let cluster = Cluster::discover(arguments).await?;
-    tokio::spawn(Arc::clone(&cluster).follow());
+    let server = Server::find(arguments).await?;
     let interrupted = watch_for_interrupt();
-    let run_phase = |workload| Phase::run(workload, arguments, &cluster, &interrupted);
-    let mut report = Report::new(arguments, cluster.node_count());
+    let run_phase = |workload| Phase::run(workload, arguments, &server, &interrupted);
+    let mut report = Report::new(arguments, server.node_count());
 
     if arguments.increment {
-        let mut reader = Client::connect(&cluster).await?;
+        let mut reader = server.connect().await?;
         let before = counters::read(&mut reader, arguments.keys).await?;
         let phase = run_phase(Workload::increment(arguments)?).await?;
         report.add_run(&phase);

@@ -8,23 +8,31 @@ use anyhow::ensure;
 use clap::builder::ArgPredicate;
 use clap::value_parser;
 
-use super::value;
+use super::{inbox, value};
 use crate::config::{parse_duration, parse_size};
 use crate::record::{MAX_RECORD_BYTES, MAX_SET_BYTES};
 
 /// Counters are read one at a time, before and after the run.
 const MAX_COUNTERS: u64 = 10_000;
+/// An inbox can hold thousands, and is loaded and read in one command.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const MAX_DURATION: Duration = Duration::from_hours(365 * 24);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Any node of the cluster.
-    #[arg(long, value_name = "HOST[:PORT]", default_value = "127.0.0.1:3000")]
+    /// Speak the Redis protocol rather than Aerospike's.
+    #[arg(long, conflicts_with_all = ["namespace", "merge"])]
+    pub(super) redis: bool,
+    /// Any node of the cluster. The port is 3000 by default, and 6379 with --redis.
+    #[arg(long, value_name = "HOST[:PORT]", default_value = "127.0.0.1")]
     pub(super) host: String,
+    /// The Redis password.
+    #[arg(long, requires = "redis")]
+    pub(super) password: Option<String>,
     /// The namespace to use.
     #[arg(short, long, default_value = "test")]
     pub(super) namespace: String,
-    /// The set to use. Its records with integer keys are overwritten.
+    /// The set to use. Its records with integer keys are overwritten. With --redis, the keys' prefix.
     #[arg(long, default_value = "drumlin-bench")]
     pub(super) set: String,
 
@@ -35,12 +43,14 @@ pub struct Arguments {
     /// First write each key once.
     #[arg(long)]
     pub(super) load: bool,
-    /// The percentage of requests that are reads.
+    /// The percentage of requests that are reads; 60 by default with --inbox.
     #[arg(short, long, value_name = "PERCENT", default_value_t = 50)]
     #[arg(value_parser = value_parser!(u32).range(0..=100))]
+    #[arg(default_value_if("inbox", ArgPredicate::Equals("true".into()), "60"))]
     pub(super) read_pct: u32,
-    /// The size of a value, or a range such as 100B-4KiB.
+    /// The size of a value, or a range such as 100B-4KiB; 200B by default with --inbox.
     #[arg(short, long, default_value = "1KiB", value_parser = parse_sizes)]
+    #[arg(default_value_if("inbox", ArgPredicate::Equals("true".into()), "200B"))]
     pub(super) size: RangeInclusive<usize>,
     /// Merge each write into the record's bins, rather than replace the record.
     #[arg(long)]
@@ -48,13 +58,23 @@ pub struct Arguments {
     /// Only add 1 to counters, then check that they grew by what was acknowledged.
     #[arg(long, conflicts_with_all = ["load", "read_pct", "size", "merge"])]
     pub(super) increment: bool,
+    /// Push messages to lists, read each list whole, and now and then trim what was read.
+    #[arg(long, requires = "redis", conflicts_with = "increment")]
+    pub(super) inbox: bool,
+    /// The TTL that each push gives its inbox.
+    #[arg(long, requires = "inbox", default_value = "7d", value_parser = parse_duration)]
+    pub(super) ttl: Duration,
     /// Choose keys by Zipf's law rather than uniformly; the exponent is 0.99 if left out.
     #[arg(long, value_name = "EXPONENT", num_args = 0..=1, default_missing_value = "0.99")]
     pub(super) zipf: Option<f64>,
 
-    /// Requests in flight at once. Each has a socket to every node.
+    /// Requests or pipelines in flight at once. Each has a socket to every node.
     #[arg(short, long, default_value = "32")]
     pub(super) connections: NonZeroUsize,
+    /// How many requests a connection sends together, before it waits for their replies.
+    #[arg(short = 'P', long, requires = "redis", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    pub(super) pipeline: u32,
     /// Threads that share the connections.
     #[arg(short, long, default_value = "1")]
     pub(super) threads: NonZeroUsize,
@@ -92,6 +112,17 @@ impl Arguments {
             !self.increment || self.keys <= MAX_COUNTERS,
             "--increment takes at most {MAX_COUNTERS} keys"
         );
+        if self.inbox { self.check_inbox() } else { Ok(()) }
+    }
+
+    fn check_inbox(&self) -> anyhow::Result<()> {
+        let (least_pct, least_bytes) = (inbox::MIN_READ_PCT, value::MIN_MESSAGE_BYTES);
+        ensure!(self.read_pct >= least_pct, "--inbox needs a --read-pct of at least {least_pct}");
+        ensure!(
+            *self.size.start() >= least_bytes && *self.size.end() <= MAX_MESSAGE_BYTES,
+            "a message has from {least_bytes} bytes to 64KiB"
+        );
+        ensure!(self.ttl.as_secs() > 0, "--ttl is at least 1s");
         Ok(())
     }
 }

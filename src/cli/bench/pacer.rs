@@ -11,19 +11,21 @@ use rustix::time::{
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-/// When each of one thread's requests is due. The threads take turns, so sends are evenly spaced.
+/// When each of one thread's pipelines is due. The threads take turns, so sends are evenly spaced.
 pub struct Schedule {
     pub start: Instant,
+    /// Requests a second.
     pub rate: NonZeroU32,
     /// The position of this thread's next request among those of all threads.
     pub position: u64,
-    pub threads: u64,
+    /// How many requests make one pipeline for each thread.
+    pub stride: u64,
 }
 
 impl Schedule {
     pub fn next_due(&mut self) -> Instant {
         let due = self.start + Duration::from_secs(self.position) / self.rate.get();
-        self.position += self.threads;
+        self.position += self.stride;
         due
     }
 
@@ -63,7 +65,7 @@ mod tests {
     #[test]
     fn threads_take_turns_without_drift() {
         let (start, rate) = (Instant::now(), NonZeroU32::new(3).unwrap());
-        let mut second_of_two = Schedule { start, rate, position: 1, threads: 2 };
+        let mut second_of_two = Schedule { start, rate, position: 1, stride: 2 };
         let due = [(); 3].map(|()| (second_of_two.next_due() - start).as_nanos());
         assert_eq!(due, [333_333_333, 1_000_000_000, 1_666_666_666]);
         assert_eq!(Schedule::requests_within(rate, Duration::from_millis(1000)), 3);

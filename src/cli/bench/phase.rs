@@ -10,7 +10,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::Arguments;
-use super::aerospike::Cluster;
+use super::client::Server;
 use super::pacer::Schedule;
 use super::tally::Tally;
 use super::worker::Worker;
@@ -21,6 +21,8 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 /// What every thread is to do, and until when.
 pub struct Plan {
     pub workload: Workload,
+    /// How many requests a connection sends together.
+    pub pipeline: usize,
     start: Instant,
     duration: Duration,
     /// How long after the end a request that fell due before it may still be sent.
@@ -58,27 +60,35 @@ impl Phase {
     pub async fn run(
         workload: Workload,
         arguments: &Arguments,
-        cluster: &Arc<Cluster>,
+        server: &Server,
         interrupted: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let &Arguments { duration, timeout, rate, .. } = arguments;
-        let (cluster, threads) = (Arc::clone(cluster), arguments.threads.get());
+        let pipeline = u64::from(arguments.pipeline);
+        let (server, threads) = (server.clone(), arguments.threads.get());
         let connections = arguments.connections.get();
         let workers = spawn_blocking(move || {
             let shares = (0..threads).map(|thread| (connections + thread) / threads);
-            shares.map(|share| Worker::connect(&cluster, share)).collect::<anyhow::Result<Vec<_>>>()
+            shares.map(|share| Worker::connect(&server, share)).collect::<anyhow::Result<Vec<_>>>()
         });
         let workers = workers.await??;
         let tallies: Vec<Arc<Mutex<Tally>>> = workers.iter().map(|_| Arc::default()).collect();
 
         let start = Instant::now();
         let stopped = AtomicBool::new(false);
-        let plan = Arc::new(Plan { workload, start, duration, grace: timeout, stopped });
+        let plan = Arc::new(Plan {
+            workload,
+            pipeline: pipeline as usize,
+            start,
+            duration,
+            grace: timeout,
+            stopped,
+        });
         let mut running = JoinSet::new();
-        for ((worker, tally), position) in workers.into_iter().zip(&tallies).zip(0..) {
+        for ((worker, tally), thread) in workers.into_iter().zip(&tallies).zip(0..) {
             let (plan, tally) = (Arc::clone(&plan), Arc::clone(tally));
-            let schedule =
-                rate.map(|rate| Schedule { start, rate, position, threads: threads as u64 });
+            let (position, stride) = (thread * pipeline, threads as u64 * pipeline);
+            let schedule = rate.map(|rate| Schedule { start, rate, position, stride });
             running.spawn_blocking(move || worker.run(plan, schedule, tally));
         }
         let results = tokio::select! {
@@ -93,8 +103,8 @@ impl Phase {
         let is_timed = !plan.must_complete() && !interrupted.is_cancelled();
         Ok(match rate.filter(|_| is_timed) {
             Some(rate) => {
-                let due = Schedule::requests_within(rate, duration);
-                let unsent = due.saturating_sub(tally.send_lag.0.len());
+                let due = Schedule::requests_within(rate, duration).div_ceil(pipeline);
+                let unsent = due.saturating_sub(tally.send_lag.0.len()) * pipeline;
                 // The last request is due one interval before the end.
                 Self { tally, elapsed: elapsed.max(duration), unsent }
             }

@@ -10,13 +10,14 @@ use super::Arguments;
 use super::counters::CounterCheck;
 use super::phase::Phase;
 use super::request::Failure;
-use super::tally::{Latencies, Outcomes};
+use super::tally::{Latencies, Messages, Outcomes};
 
 #[derive(Serialize)]
 pub struct Report {
     nodes: usize,
     keys: u64,
     connections: NonZeroUsize,
+    pipeline: u32,
     rate: Option<NonZeroU32>,
     load: Option<PhaseReport>,
     run: Option<PhaseReport>,
@@ -33,6 +34,15 @@ struct PhaseReport {
     writes: OutcomesReport,
     send_lag_us: Option<Percentiles>,
     unsent: u64,
+    messages: Option<MessagesReport>,
+}
+
+#[derive(Serialize)]
+struct MessagesReport {
+    #[serde(flatten)]
+    counts: Messages,
+    pushed_per_second: u64,
+    per_read: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -63,9 +73,9 @@ struct Percentiles {
 
 impl Report {
     pub fn new(arguments: &Arguments, nodes: usize) -> Self {
-        let &Arguments { keys, connections, rate, .. } = arguments;
-        let problems = Vec::new();
-        Self { nodes, keys, connections, rate, load: None, run: None, counters: None, problems }
+        let &Arguments { keys, connections, pipeline, rate, .. } = arguments;
+        let (load, run, counters, problems) = (None, None, None, Vec::new());
+        Self { nodes, keys, connections, pipeline, rate, load, run, counters, problems }
     }
 
     pub fn add_load(&mut self, phase: &Phase) {
@@ -107,7 +117,13 @@ impl PhaseReport {
         let writes = OutcomesReport::new(&phase.tally.writes, seconds);
         let per_second = reads.per_second + writes.per_second;
         let send_lag_us = Percentiles::new(&phase.tally.send_lag);
-        Self { seconds, per_second, reads, writes, send_lag_us, unsent: phase.unsent }
+        let counts = phase.tally.messages;
+        let messages = (counts.pushed + counts.read > 0).then(|| MessagesReport {
+            counts,
+            pushed_per_second: (counts.pushed as f64 / seconds).round() as u64,
+            per_read: (reads.succeeded > 0).then(|| counts.read as f64 / reads.succeeded as f64),
+        });
+        Self { seconds, per_second, reads, writes, send_lag_us, unsent: phase.unsent, messages }
     }
 }
 
@@ -137,6 +153,9 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { nodes, connections, .. } = self;
         write!(f, "nodes: {nodes}, keys: {}, connections: {connections}, ", HumanCount(self.keys))?;
+        if self.pipeline > 1 {
+            write!(f, "pipeline: {}, ", self.pipeline)?;
+        }
         match self.rate {
             Some(rate) => writeln!(f, "offered: {}/s", HumanCount(rate.get().into()))?,
             None => writeln!(f, "closed loop")?,
@@ -172,6 +191,9 @@ impl Display for PhaseReport {
         if let Some(lag) = &self.send_lag_us {
             write_row(f, "send lag", lag.row(String::new()))?;
         }
+        if let Some(messages) = &self.messages {
+            writeln!(f, "  {messages}")?;
+        }
         for (name, kind) in kinds {
             write_count(f, kind.misses, format_args!("{name} found no record"))?;
             write_count(f, kind.wrong, format_args!("{name} gave a WRONG value"))?;
@@ -180,6 +202,18 @@ impl Display for PhaseReport {
             }
         }
         write_count(f, self.unsent, "requests were never sent: the rate was not sustained")
+    }
+}
+
+impl Display for MessagesReport {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Messages { pushed, trimmed, .. } = self.counts;
+        let [pushed, rate, trimmed] = [pushed, self.pushed_per_second, trimmed].map(HumanCount);
+        write!(f, "{pushed} messages pushed ({rate}/s)")?;
+        match self.per_read {
+            Some(mean) => write!(f, ", {trimmed} trimmed, {mean:.1} in an inbox on average"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -8,19 +8,40 @@ pub struct Request {
     pub operation: Operation,
 }
 
-/// Counters and values have separate keys, so the two kinds of run cannot spoil each other.
+/// Values, counters and inboxes have separate keys, so the kinds of run cannot spoil each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Read,
-    Replace { bytes: usize },
-    Merge { bytes: usize },
+    Replace {
+        bytes: usize,
+    },
+    Merge {
+        bytes: usize,
+    },
     Increment,
     ReadCounter,
+    /// Replaces an inbox.
+    Fill {
+        messages: u32,
+        bytes: usize,
+    },
+    /// Adds a message to an inbox, and renews its TTL.
+    Push {
+        bytes: usize,
+    },
+    /// Reads a whole inbox. A read that collects is followed by a trim.
+    ReadInbox {
+        collects: bool,
+    },
+    /// Removes the oldest messages.
+    Trim {
+        messages: u32,
+    },
 }
 
 impl Operation {
     pub fn is_read(self) -> bool {
-        matches!(self, Self::Read | Self::ReadCounter)
+        matches!(self, Self::Read | Self::ReadCounter | Self::ReadInbox { .. })
     }
 }
 
@@ -30,11 +51,21 @@ pub enum Outcome {
     Done,
     /// A counter was read.
     Counter(i64),
+    /// An inbox, which may be empty, was read and is right.
+    Inbox {
+        messages: u32,
+    },
     /// A read found no record.
     Miss,
     /// A read gave something that this tool never wrote to that key.
     Wrong,
     Failed(Failure),
+}
+
+impl Outcome {
+    pub fn failure(self) -> Option<Failure> {
+        if let Self::Failed(failure) = self { Some(failure) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

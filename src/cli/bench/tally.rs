@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use serde::Serialize;
 
 use super::request::{Failure, Operation, Outcome, Request};
 
@@ -17,6 +18,15 @@ pub struct Tally {
     pub wrong_key: Option<u64>,
     /// The increments of each counter.
     pub increments: BTreeMap<u64, Increments>,
+    pub messages: Messages,
+}
+
+/// Inbox messages, in requests that succeeded.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Messages {
+    pub pushed: u64,
+    pub read: u64,
+    pub trimmed: u64,
 }
 
 #[derive(Default)]
@@ -56,6 +66,14 @@ impl Tally {
         if outcome == Outcome::Wrong {
             self.wrong_key = Some(request.key);
         }
+        let Messages { pushed, read, trimmed } = &mut self.messages;
+        match (request.operation, outcome) {
+            (Operation::Push { .. }, Outcome::Done) => *pushed += 1,
+            (Operation::Fill { messages, .. }, Outcome::Done) => *pushed += u64::from(messages),
+            (Operation::Trim { messages }, Outcome::Done) => *trimmed += u64::from(messages),
+            (_, Outcome::Inbox { messages }) => *read += u64::from(messages),
+            _ => {}
+        }
         if request.operation == Operation::Increment {
             let increments = self.increments.entry(request.key).or_default();
             match outcome {
@@ -71,6 +89,9 @@ impl Tally {
         self.writes.add(&other.writes);
         self.send_lag.0 += &other.send_lag.0;
         self.wrong_key = self.wrong_key.or(other.wrong_key);
+        self.messages.pushed += other.messages.pushed;
+        self.messages.read += other.messages.read;
+        self.messages.trimmed += other.messages.trimmed;
         for (&key, more) in &other.increments {
             let increments = self.increments.entry(key).or_default();
             increments.acknowledged += more.acknowledged;
@@ -90,7 +111,7 @@ impl Tally {
 impl Outcomes {
     fn record(&mut self, outcome: Outcome, latency: Duration) {
         match outcome {
-            Outcome::Done | Outcome::Counter(_) => self.succeeded += 1,
+            Outcome::Done | Outcome::Counter(_) | Outcome::Inbox { .. } => self.succeeded += 1,
             Outcome::Miss => self.misses += 1,
             Outcome::Wrong => self.wrong += 1,
             Outcome::Failed(failure) => *self.failures.entry(failure).or_default() += 1,

@@ -5,6 +5,26 @@
 
 /// Anything shorter could be right by chance.
 pub const MIN_BYTES: usize = 8;
+pub const MIN_MESSAGE_BYTES: usize = size_of::<MessageId>() + MIN_BYTES;
+
+/// What a message starts with. It makes each one differ, and shows the order they were sent in.
+#[derive(Clone, Copy)]
+pub struct MessageId(u64);
+
+impl MessageId {
+    /// The upper half names a sender, and the lower counts its messages.
+    pub fn of_new_sender() -> Self {
+        Self(u64::from(fastrand::u32(..)) << 32)
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+
+    pub fn may_follow(self, previous: Self) -> bool {
+        self.0 >> 32 != previous.0 >> 32 || self.0 > previous.0
+    }
+}
 
 /// Makes and checks values in one reused buffer.
 #[derive(Default)]
@@ -12,14 +32,33 @@ pub struct Values(Vec<[u8; 8]>);
 
 impl Values {
     pub fn make(&mut self, key: u64, bytes: usize) -> &[u8] {
-        let seed = split_mix(split_mix(0, key), bytes as u64);
         self.0.clear();
-        self.0.extend((0..bytes.div_ceil(8)).map(|at| split_mix(seed, at as u64).to_le_bytes()));
-        &self.0.as_flattened()[..bytes]
+        self.finish(split_mix(0, key), bytes)
     }
 
     pub fn is_right(&mut self, key: u64, value: &[u8]) -> bool {
         value.len() >= MIN_BYTES && self.make(key, value.len()) == value
+    }
+
+    pub fn make_message(&mut self, key: u64, id: MessageId, bytes: usize) -> &[u8] {
+        self.0.clear();
+        self.0.push(id.0.to_le_bytes());
+        self.finish(split_mix(id.0, key), bytes)
+    }
+
+    /// The id of `message`, if it is a whole message for that key.
+    pub fn identify_message(&mut self, key: u64, message: &[u8]) -> Option<MessageId> {
+        let id = MessageId(u64::from_le_bytes(*message.first_chunk()?));
+        let bytes = message.len();
+        (bytes >= MIN_MESSAGE_BYTES && self.make_message(key, id, bytes) == message).then_some(id)
+    }
+
+    /// Fills the buffer up to `bytes`.
+    fn finish(&mut self, seed: u64, bytes: usize) -> &[u8] {
+        let seed = split_mix(seed, bytes as u64);
+        let words = self.0.len()..bytes.div_ceil(8);
+        self.0.extend(words.map(|at| split_mix(seed, at as u64).to_le_bytes()));
+        &self.0.as_flattened()[..bytes]
     }
 }
 

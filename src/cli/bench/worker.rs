@@ -10,7 +10,8 @@ use rand::rngs::SmallRng;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-use super::aerospike::{Client, Cluster};
+use super::client::{Client, Server};
+use super::inbox;
 use super::pacer::{PreciseTimer, Schedule};
 use super::phase::Plan;
 use super::request::{Failure, Outcome, Request};
@@ -35,11 +36,11 @@ struct Shared {
 
 impl Worker {
     /// Opens every connection, so that no request's latency includes a handshake.
-    pub fn connect(cluster: &Arc<Cluster>, connections: usize) -> anyhow::Result<Self> {
+    pub fn connect(server: &Server, connections: usize) -> anyhow::Result<Self> {
         let runtime = super::new_runtime()?;
         let mut clients = Vec::new();
         for _ in 0..connections {
-            clients.push(runtime.block_on(Client::connect(cluster))?);
+            clients.push(runtime.block_on(server.connect())?);
         }
         Ok(Self { runtime, clients })
     }
@@ -63,27 +64,51 @@ impl Worker {
 async fn drive(mut client: Client, shared: Arc<Shared>) -> io::Result<()> {
     let Shared { plan, tally, .. } = &*shared;
     let mut random = SmallRng::seed_from_u64(getrandom::u64().map_err(io::Error::other)?);
-    while let Some(request) = plan.workload.next(&mut random) {
-        let Some(due) = shared.next_due().await? else { break };
-        let record = |outcome, finished| tally.lock().record(request, outcome, finished - due);
+    let (mut requests, mut outcomes) = (Vec::new(), Vec::new());
+    loop {
+        let room = plan.pipeline - requests.len();
+        requests.extend(std::iter::from_fn(|| plan.workload.next(&mut random)).take(room));
+        if requests.is_empty() {
+            return Ok(());
+        }
+        let Some(due) = shared.next_due().await? else { return Ok(()) };
+        let record = |requests: &[Request], outcomes: &[Outcome]| {
+            let (latency, mut tally) = (due.elapsed(), tally.lock());
+            for (&request, &outcome) in requests.iter().zip(outcomes) {
+                tally.record(request, outcome, latency);
+            }
+        };
         if plan.must_complete() {
-            if let Outcome::Failed(_) = insist(&mut client, request, record).await {
+            if insist(&mut client, &mut requests, record).await.is_err() {
                 plan.stop();
             }
             continue;
         }
-        let outcome = client.execute(request).await;
-        record(outcome, Instant::now());
+        client.execute(&requests, &mut outcomes).await;
+        record(&requests, &outcomes);
+        carry_over(&mut requests, &outcomes, inbox::sequel);
         // A refused connection fails at once; without a pause, a closed loop would spin on it.
-        if outcome == Outcome::Failed(Failure::UNREACHABLE) && shared.pacer.is_none() {
+        if outcomes[0] == Outcome::Failed(Failure::UNREACHABLE) && shared.pacer.is_none() {
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
         }
     }
-    Ok(())
+}
+
+/// Replaces each request with the one that must be sent next because of its outcome, if any.
+fn carry_over(
+    requests: &mut Vec<Request>,
+    outcomes: &[Outcome],
+    sequel: impl Fn(Request, Outcome) -> Option<Request>,
+) {
+    let mut outcomes = outcomes.iter();
+    requests.retain_mut(|request| {
+        let next = outcomes.next().and_then(|&outcome| sequel(*request, outcome));
+        next.inspect(|&next| *request = next).is_some()
+    });
 }
 
 impl Shared {
-    /// Waits until a request should be sent, and gives the time its latency counts from.
+    /// Waits until a pipeline should be sent, and gives the time its latency counts from.
     async fn next_due(&self) -> io::Result<Option<Instant>> {
         let Some(pacer) = &self.pacer else {
             let now = Instant::now();
@@ -100,21 +125,23 @@ impl Shared {
     }
 }
 
-/// Repeats a request that must succeed, for long enough to outlast a brief overload.
-/// `observe` is given the outcome and the end of each attempt.
+/// Repeats requests that must succeed, for long enough to outlast a brief overload, removing each
+/// as it does. `observe` is given the requests and outcomes of each attempt.
 pub async fn insist(
     client: &mut Client,
-    request: Request,
-    observe: impl Fn(Outcome, Instant),
-) -> Outcome {
-    let mut attempts_left = ATTEMPTS;
+    requests: &mut Vec<Request>,
+    mut observe: impl FnMut(&[Request], &[Outcome]),
+) -> Result<(), Failure> {
+    let (mut attempts_left, mut outcomes) = (ATTEMPTS, Vec::new());
     loop {
-        let outcome = client.execute(request).await;
-        observe(outcome, Instant::now());
+        client.execute(requests, &mut outcomes).await;
+        observe(requests, &outcomes);
+        carry_over(requests, &outcomes, |request, outcome| outcome.failure().and(Some(request)));
         attempts_left -= 1;
-        if !matches!(outcome, Outcome::Failed(_)) || attempts_left == 0 {
-            return outcome;
+        match outcomes.iter().find_map(|outcome| outcome.failure()) {
+            None => return Ok(()),
+            Some(failure) if attempts_left == 0 => return Err(failure),
+            Some(_) => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
         }
-        tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
     }
 }

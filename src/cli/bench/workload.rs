@@ -7,14 +7,20 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand_distr::{Zipf, ZipfError};
 
-use super::Arguments;
 use super::request::{Operation, Request};
+use super::{Arguments, inbox};
 
 pub enum Workload {
     /// Writes each key once.
     Load {
         keys: u64,
         next_key: AtomicU64,
+        sizes: RangeInclusive<usize>,
+        of_inboxes: bool,
+    },
+    Inbox {
+        keys: Keys,
+        read_pct: u32,
         sizes: RangeInclusive<usize>,
     },
     Mix {
@@ -30,17 +36,17 @@ pub enum Workload {
 
 impl Workload {
     pub fn load(arguments: &Arguments) -> Self {
-        let sizes = arguments.size.clone();
-        Self::Load { keys: arguments.keys, next_key: AtomicU64::new(0), sizes }
+        let (sizes, of_inboxes) = (arguments.size.clone(), arguments.inbox);
+        Self::Load { keys: arguments.keys, next_key: AtomicU64::new(0), sizes, of_inboxes }
     }
 
     pub fn mix(arguments: &Arguments) -> Result<Self, ZipfError> {
         let &Arguments { read_pct, merge, .. } = arguments;
-        Ok(Self::Mix {
-            keys: Keys::new(arguments)?,
-            read_pct,
-            sizes: arguments.size.clone(),
-            merge,
+        let (keys, sizes) = (Keys::new(arguments)?, arguments.size.clone());
+        Ok(if arguments.inbox {
+            Self::Inbox { keys, read_pct, sizes }
+        } else {
+            Self::Mix { keys, read_pct, sizes, merge }
         })
     }
 
@@ -52,16 +58,24 @@ impl Workload {
     pub fn length(&self) -> Option<u64> {
         match self {
             Self::Load { keys, .. } => Some(*keys),
-            Self::Mix { .. } | Self::Increment { .. } => None,
+            Self::Inbox { .. } | Self::Mix { .. } | Self::Increment { .. } => None,
         }
     }
 
     pub fn next(&self, random: &mut SmallRng) -> Option<Request> {
         match self {
-            Self::Load { keys, next_key, sizes } => {
+            Self::Load { keys, next_key, sizes, of_inboxes } => {
                 let key = next_key.fetch_add(1, Ordering::Relaxed);
-                let operation = Operation::Replace { bytes: random.random_range(sizes.clone()) };
+                let operation = if *of_inboxes {
+                    inbox::fill(key, sizes, random)
+                } else {
+                    Operation::Replace { bytes: random.random_range(sizes.clone()) }
+                };
                 (key < *keys).then_some(Request { key, operation })
+            }
+            Self::Inbox { keys, read_pct, sizes } => {
+                let key = keys.choose(random);
+                Some(Request { key, operation: inbox::choose(key, *read_pct, sizes, random) })
             }
             Self::Mix { keys, read_pct, sizes, merge } => {
                 let bytes = random.random_range(sizes.clone());

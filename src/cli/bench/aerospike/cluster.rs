@@ -10,8 +10,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::command::Target;
-use super::node::{self, Node};
+use super::node::Node;
 use crate::cli::bench::Arguments;
+use crate::cli::bench::client::with_port;
 use crate::record::{Digest, PARTITIONS};
 
 const DEFAULT_PORT: u16 = 3000;
@@ -36,7 +37,7 @@ pub struct PartitionMap {
 
 impl Cluster {
     pub async fn discover(arguments: &Arguments) -> anyhow::Result<Arc<Self>> {
-        let seed = node::with_port(&arguments.host, DEFAULT_PORT);
+        let seed = with_port(&arguments.host, DEFAULT_PORT);
         let (namespace, set) = (arguments.namespace.clone(), arguments.set.clone());
         let target = Target { namespace, set, timeout: arguments.timeout };
         let map = watch::Sender::new(Arc::new(survey([seed.clone()].into(), &target).await?));
@@ -115,7 +116,7 @@ impl PartitionMap {
 
 #[cfg(test)]
 mod tests {
-    use super::node::Ownership;
+    use super::super::node::Ownership;
     use super::*;
 
     fn node(port: u16, regime: u32, first_partitions: u8, has_peers: bool) -> Node {

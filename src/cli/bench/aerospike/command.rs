@@ -32,6 +32,7 @@ impl Target {
             Operation::Read | Operation::ReadCounter => Flags::READ | Flags::GET_ALL,
             Operation::Replace { .. } => Flags::WRITE | Flags::CREATE_OR_REPLACE,
             Operation::Merge { .. } | Operation::Increment => Flags::WRITE,
+            _ => unreachable!("--inbox requires --redis"),
         };
         let timeout_ms = self.timeout.as_millis() as u32;
         let mut message =
@@ -42,11 +43,11 @@ impl Target {
         let mut change =
             |kind, particle, data: &[u8]| message.op(Op { kind, name: BIN, particle, data });
         match request.operation {
-            Operation::Read | Operation::ReadCounter => {}
             Operation::Replace { bytes } | Operation::Merge { bytes } => {
                 change(op::WRITE, particle::BLOB, values.make(request.key, bytes));
             }
             Operation::Increment => change(op::ADD, particle::INTEGER, &1_i64.to_be_bytes()),
+            _ => {}
         }
         message.finish();
         digest

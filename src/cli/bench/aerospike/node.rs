@@ -1,6 +1,6 @@
 //! What one node says, through info commands, about itself and its peers.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use anyhow::{Context, bail};
 use base64::Engine;
@@ -9,6 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::connection::{connect, exchange};
 use crate::aerospike::wire::frame::Kind;
 use crate::aerospike::wire::info;
+use crate::cli::bench::client::with_port;
 use crate::record::PARTITIONS;
 
 pub struct Node {
@@ -89,15 +90,6 @@ fn list_items(list: &str) -> Option<impl Iterator<Item = &str>> {
         depth += i32::from(character == '[') - i32::from(character == ']');
         character == ',' && depth == 0
     }))
-}
-
-/// Gives `host` a port unless it has one.
-pub fn with_port(host: &str, port: u16) -> String {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => SocketAddr::new(address, port).to_string(),
-        Err(_) if host.contains(':') => host.to_owned(),
-        Err(_) => format!("{host}:{port}"),
-    }
 }
 
 #[cfg(test)]
