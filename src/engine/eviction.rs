@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Counter, Error, Namespace, Worker};
+use super::{Counter, Error, Intent, Namespace, Worker};
 use crate::config::Eviction;
 use crate::record::Digest;
 use crate::storage::{Hands, Store};
@@ -65,8 +65,13 @@ impl Evictor {
     }
 
     /// Evicts whenever that is called for, until the store is closed.
-    pub async fn run(&self, namespace: &Namespace, worker: &Worker) {
-        let (store, mut hands) = (namespace.store(), None);
+    pub async fn run(
+        &self,
+        store: &Store,
+        worker: &Worker,
+        evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
+    ) {
+        let mut hands = None;
         while !store.is_stopping() {
             let is_due = store.config().eviction.is_some() && reaches(store, TARGET_PERCENT)
                 || tokio::select! {
@@ -77,7 +82,7 @@ impl Evictor {
                 };
             let Some(policy) = store.config().eviction.filter(|_| is_due) else { continue };
             let goes_on =
-                self.round(namespace, worker, hands.get_or_insert_default(), policy).await;
+                self.round(store, worker, hands.get_or_insert_default(), policy, &evict).await;
             self.progress.notify_waiters();
             match goes_on {
                 true => worker.disk.give_way().await,
@@ -92,30 +97,19 @@ impl Evictor {
     /// Returns false if there is no point in going on for now.
     async fn round(
         &self,
-        namespace: &Namespace,
+        store: &Store,
         worker: &Worker,
         hands: &mut Hands,
         policy: Eviction,
+        evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
     ) -> bool {
-        let store = namespace.store();
         let Some(mut digests) = hands.pick(store, policy) else {
             self.is_stuck.store(true, Relaxed);
             return false;
         };
         // A few large records may be all that is in the way.
         digests.truncate((store.objects() as usize).div_ceil(50));
-        let evicted = namespace.transact_on_idle(worker, digests, async |transaction, digests| {
-            let mut count = 0;
-            for digest in digests {
-                // It may have been rewritten since it was picked.
-                if !policy.only_volatile || is_volatile(transaction, digest).await {
-                    transaction.delete(*digest);
-                    count += 1;
-                }
-            }
-            count
-        });
-        let evicted: Result<u64, Error> = evicted.await;
+        let evicted = evict(digests, policy).await;
         if evicted != Ok(0) {
             self.is_stuck.store(evicted.is_err(), Relaxed);
         }
@@ -123,6 +117,24 @@ impl Evictor {
     }
 }
 
-async fn is_volatile(transaction: &super::Transaction<'_>, digest: &Digest) -> bool {
-    matches!(transaction.summary(digest).await, Ok(Some(summary)) if summary.expires)
+/// Evicts records that own no pages.
+pub async fn delete(
+    namespace: &Namespace,
+    worker: &Worker,
+    digests: Vec<Digest>,
+    policy: Eviction,
+) -> Result<u64, Error> {
+    let (transaction, mut count) = (namespace.begin(worker), 0);
+    for digest in digests.iter().filter(|digest| transaction.lock_if_idle(**digest)) {
+        let found = transaction.find(digest);
+        // It may have been rewritten since it was picked.
+        if !policy.only_volatile
+            || matches!(transaction.summarize(digest, &found).await, Ok(Some(it)) if it.expires)
+        {
+            transaction.delete(*digest, &found);
+            count += 1;
+        }
+    }
+    transaction.commit(Intent::Remove).await?;
+    transaction.publish().await.map(|()| count)
 }

@@ -38,8 +38,9 @@ impl Loader {
         disk: &Disk,
         digest: &Digest,
         found: &Found,
+        now_ms: impl Fn() -> u64,
     ) -> Result<Option<Loaded>, Error> {
-        let Some(stored) = store.load(disk, digest, found).await? else { return Ok(None) };
+        let Some(stored) = store.load(disk, digest, found, now_ms).await? else { return Ok(None) };
         let Ok(decompressed) = stored.record().decompress_value() else {
             self.damaged_reads.fetch_add(1, Relaxed);
             error!(namespace = store.config().name, ?digest, "a record cannot be decompressed");

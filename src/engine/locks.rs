@@ -8,9 +8,12 @@ use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use crate::record::Digest;
 
+/// A reader takes one of a key's permits, and a writer all.
+const PERMITS: u32 = 1 << 24;
 const SHARDS_PER_WORKER: usize = 16;
 
 /// What a transaction does when `transaction-pending-limit` others wait on one of its keys.
@@ -22,75 +25,103 @@ pub enum WhenHot {
     Wait,
 }
 
-type Shard = Mutex<HashMap<Digest, Queue>>;
+/// How a key is locked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// Together with other readers.
+    Shared,
+    /// Alone.
+    Exclusive,
+}
 
-#[derive(Default)]
+type Shard = Arc<CachePadded<Mutex<HashMap<Digest, Queue>>>>;
+
 struct Queue {
-    turn: Arc<tokio::sync::Mutex<()>>,
+    turns: Arc<Semaphore>,
     members: u32,
     writers: u32,
 }
 
 /// Holds only the keys that some transaction is using.
 pub struct Locks {
-    shards: Box<[CachePadded<Shard>]>,
+    shards: Box<[Shard]>,
     hasher: RandomState,
 }
 
 /// A place in a key's queue, kept until the transaction has its answer.
-pub struct Place<'a> {
-    shard: &'a Shard,
+pub struct Place {
+    shard: Shard,
     digest: Digest,
-    turn: Arc<tokio::sync::Mutex<()>>,
-    is_writer: bool,
+    turns: Arc<Semaphore>,
+    lock: Lock,
+    has_turn: bool,
 }
 
 impl Locks {
     pub fn new(workers: usize) -> Self {
-        let shards = (0..workers * SHARDS_PER_WORKER).map(|_| CachePadded::default()).collect();
+        let shards = (0..workers * SHARDS_PER_WORKER).map(|_| Shard::default()).collect();
         Self { shards, hasher: RandomState::default() }
     }
 
     /// Joins a key's queue, unless `limit` writers are already waiting there behind the first.
-    pub fn join(&self, digest: Digest, limit: Option<u32>) -> Option<Place<'_>> {
-        self.enter(digest, true, limit.unwrap_or(u32::MAX))
-    }
-
-    /// Joins a key's queue without counting toward any limit.
-    pub fn join_to_read(&self, digest: Digest) -> Place<'_> {
-        self.enter(digest, false, u32::MAX).expect("there is no limit")
-    }
-
-    fn enter(&self, digest: Digest, is_writer: bool, limit: u32) -> Option<Place<'_>> {
-        let shard = &*self.shards[self.hasher.hash_one(digest) as usize % self.shards.len()];
+    pub fn join(&self, digest: Digest, lock: Lock, limit: Option<u32>) -> Option<Place> {
+        let shard = &self.shards[self.hasher.hash_one(digest) as usize % self.shards.len()];
         let mut queues = shard.lock();
-        let queue = queues.entry(digest).or_default();
-        if queue.writers > limit {
+        let queue = queues.entry(digest).or_insert_with(|| Queue {
+            turns: Arc::new(Semaphore::new(PERMITS as usize)),
+            members: 0,
+            writers: 0,
+        });
+        if limit.is_some_and(|limit| queue.writers > limit) {
             return None;
         }
         queue.members += 1;
-        queue.writers += u32::from(is_writer);
-        Some(Place { shard, digest, turn: Arc::clone(&queue.turn), is_writer })
+        queue.writers += u32::from(lock == Lock::Exclusive);
+        let (shard, turns) = (Arc::clone(shard), Arc::clone(&queue.turns));
+        Some(Place { shard, digest, turns, lock, has_turn: false })
     }
 }
 
-impl Place<'_> {
+impl Place {
     /// Waits until those ahead have made their changes, though not for those to be flushed.
-    pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.turn.lock().await
+    pub async fn take_turn(&mut self) {
+        if !self.try_turn() {
+            self.turns.acquire_many(self.permits()).await.expect("it is never closed").forget();
+            self.has_turn = true;
+        }
+    }
+
+    /// Takes its turn if that needs no waiting.
+    pub fn try_turn(&mut self) -> bool {
+        self.has_turn = self.turns.try_acquire_many(self.permits()).map(|it| it.forget()).is_ok();
+        self.has_turn
+    }
+
+    /// Lets the next go, while still counting as a member of the queue.
+    pub fn end_turn(&mut self) {
+        if std::mem::take(&mut self.has_turn) {
+            self.turns.add_permits(self.permits() as usize);
+        }
+    }
+
+    fn permits(&self) -> u32 {
+        if self.lock == Lock::Exclusive { PERMITS } else { 1 }
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Place {
     fn drop(&mut self) {
         let mut queues = self.shard.lock();
         let Entry::Occupied(mut queue) = queues.entry(self.digest) else {
             unreachable!("a queue lasts as long as its members")
         };
         queue.get_mut().members -= 1;
-        queue.get_mut().writers -= u32::from(self.is_writer);
+        queue.get_mut().writers -= u32::from(self.lock == Lock::Exclusive);
         if queue.get().members == 0 {
             queue.remove();
+        } else {
+            drop(queues);
+            self.end_turn();
         }
     }
 }

@@ -5,6 +5,7 @@ mod eviction;
 mod loaded;
 mod locks;
 mod namespace;
+mod open;
 mod rate_limit;
 mod transaction;
 
@@ -15,14 +16,15 @@ use tokio::sync::SetOnce;
 
 pub use counter::Counter;
 pub use loaded::Loaded;
-pub use locks::WhenHot;
+pub use locks::{Lock, WhenHot};
 pub use namespace::{Namespace, Statistics};
+pub use open::{Intent, OpenTransaction, Tickets};
 pub use rate_limit::{Access, OverRateLimit, RateStatistics};
 pub use transaction::Transaction;
 
 use crate::config::MAX_NAMESPACES;
 use crate::io::Disk;
-pub use crate::storage::{Error, SetStatistics, Summary};
+pub use crate::storage::{Error, Found, Listed, Pace, SetStatistics, SetUsage, Summary, Ticket};
 
 /// All of a node's namespaces, shared by its threads.
 pub struct Engine {

@@ -6,30 +6,28 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use smallvec::SmallVec;
-use tokio::time::sleep;
 
-use super::eviction::Evictor;
+use super::eviction::{self, Evictor};
 use super::loaded::Loader;
-use super::locks::{Locks, Place, WhenHot};
+use super::locks::{Lock, Locks, WhenHot};
 use super::rate_limit::{Access, OverRateLimit, RateLimit, RateStatistics};
-use super::{Counter, Error, Loaded, SetStatistics, Summary, Transaction, Worker};
-use crate::config::{self, Durability};
+use super::{
+    Counter, Error, Intent, Loaded, OpenTransaction, SetStatistics, Summary, Transaction, Worker,
+};
+use crate::config::{self, Durability, Eviction};
 use crate::record::Digest;
-use crate::storage::{self, Found, Store, Ticket, View};
-
-/// Clients retry at once, so prompt refusals would take the thread from the writers let in.
-const REFUSAL_DELAY: Duration = Duration::from_millis(10);
+use crate::storage::{self, Found, Store, View};
 
 /// A key space with its own storage and limits.
 pub struct Namespace {
     name: String,
     store: Arc<Store>,
     /// Which versions count as written.
-    view: View,
-    loader: Loader,
-    locks: Locks,
-    evictor: Evictor,
-    key_busy: Counter,
+    pub(super) view: View,
+    pub(super) loader: Loader,
+    pub(super) locks: Locks,
+    pub(super) evictor: Evictor,
+    pub(super) key_busy: Counter,
     read_rate: RateLimit,
     write_rate: RateLimit,
 }
@@ -132,7 +130,8 @@ impl Namespace {
     /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, worker: &Worker, digest: &Digest) -> Result<Option<Loaded>, Error> {
         let (store, disk) = (&self.store, &worker.disk);
-        self.look(digest, async |found| self.loader.load(store, disk, digest, found).await).await
+        let now_ms = || store.now_ms();
+        self.look(digest, async |it| self.loader.load(store, disk, digest, it, now_ms).await).await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
@@ -141,8 +140,8 @@ impl Namespace {
         worker: &Worker,
         digest: &Digest,
     ) -> Result<Option<Summary<'_>>, Error> {
-        let disk = &worker.disk;
-        self.look(digest, async |found| self.store.summarize(disk, digest, found).await).await
+        let (disk, now_ms) = (&worker.disk, || self.now_ms());
+        self.look(digest, async |it| self.store.summarize(disk, digest, it, now_ms).await).await
     }
 
     /// A record that is found never waits for a writer. But one that seems to have expired may be
@@ -156,8 +155,8 @@ impl Namespace {
         if loaded.is_some() || !self.store.has_expiring_records() {
             return Ok(loaded);
         }
-        let place = self.locks.join_to_read(*digest);
-        let _turn = place.turn().await;
+        let mut place = self.locks.join(*digest, Lock::Shared, None).expect("there is no limit");
+        place.take_turn().await;
         if let (View::Durable, Some(ticket)) =
             (self.view, self.store.find(digest, View::Latest).ticket())
         {
@@ -179,83 +178,47 @@ impl Namespace {
         when_hot: WhenHot,
         body: impl AsyncFnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        // Locking in one order rules out deadlock.
-        let mut digests = SmallVec::<[Digest; 1]>::from_slice(digests);
+        let (mut digests, mut open) = (SmallVec::<[_; 1]>::from_slice(digests), self.begin(worker));
         digests.sort_unstable();
         digests.dedup();
-        let (limit, evicts) = {
-            let config = self.config();
-            (
-                config.transaction_pending_limit.filter(|_| when_hot == WhenHot::Refuse),
-                config.eviction.is_some(),
-            )
-        };
-        // Before taking any lock, since eviction leaves busy keys alone.
-        let expects_eviction = evicts && self.evictor.make_room(&self.store).await;
-        let places = digests.iter().map(|digest| self.locks.join(*digest, limit));
-        let Some(places) = places.collect::<Option<SmallVec<[_; 1]>>>() else {
-            self.key_busy.add(worker, 1);
-            Box::pin(sleep(REFUSAL_DELAY)).await;
-            return Err(Error::KeyBusy.into());
-        };
-        let (answer, awaited) =
-            self.commit(worker, &digests, &places, expects_eviction, body).await?;
-        if self.view == View::Durable {
-            for ticket in &awaited {
-                ticket.outcome().await?;
-            }
+        open.lock(digests.iter().copied(), Lock::Exclusive, when_hot).await?;
+        let answer = body(&mut Transaction::new(&open, &digests)).await;
+        if answer.is_ok() {
+            open.commit(Intent::Add).await?;
+        }
+        for ticket in &open.unlock() {
+            ticket.outcome().await?;
         }
         answer
     }
 
-    /// Like [`transact`](Self::transact) on those of `digests` that no one else is writing, which
-    /// `body` is given. Returns once the index shows the result.
-    pub(super) async fn transact_on_idle<T>(
-        &self,
-        worker: &Worker,
-        mut digests: Vec<Digest>,
-        body: impl AsyncFnOnce(&mut Transaction<'_>, &[Digest]) -> T,
-    ) -> Result<T, Error> {
-        digests.sort_unstable();
-        let mut places = Vec::new();
-        digests.retain(|digest| {
-            self.locks.join(*digest, Some(0)).map(|place| places.push(place)).is_some()
-        });
-        let body = async |transaction: &mut Transaction<'_>| Ok(body(transaction, &digests).await);
-        let (answer, awaited) = self.commit(worker, &digests, &places, false, body).await?;
-        drop(places);
-        for ticket in &awaited {
-            self.store.flush_now(ticket).await?;
-        }
-        answer
+    /// Starts a transaction that has locked nothing yet.
+    pub fn begin<'a>(&'a self, worker: &'a Worker) -> OpenTransaction<'a> {
+        OpenTransaction::new(self, worker)
     }
 
-    /// Returns the answer of `body`, and the flushes that it stands or falls with.
-    async fn commit<T, E>(
+    /// Whether a write counts only once it is durable.
+    pub fn waits_for_flushes(&self) -> bool {
+        self.view == View::Durable
+    }
+
+    /// Evicts whenever that is called for, until it is closed. `evict` deletes what it can of the
+    /// records that it is given, and returns how many that was once the index shows it.
+    ///
+    /// The protocol of a namespace with paged values runs this itself, on one worker.
+    pub async fn run_eviction(
         &self,
         worker: &Worker,
-        digests: &[Digest],
-        places: &[Place<'_>],
-        expects_eviction: bool,
-        body: impl AsyncFnOnce(&mut Transaction<'_>) -> Result<T, E>,
-    ) -> Result<(Result<T, E>, SmallVec<[Ticket; 1]>), Error> {
-        let mut turns = SmallVec::<[_; 1]>::new();
-        for place in places {
-            turns.push(place.turn().await);
-        }
-        let mut transaction = Transaction::begin(&self.store, &self.loader, &worker.disk, digests);
-        let answer = body(&mut transaction).await;
-        let mut commit = transaction.into_commit();
-        if answer.is_err() || commit.records.is_empty() {
-            return Ok((answer, commit.after));
-        }
-        commit.expects_eviction = expects_eviction;
-        Ok((answer, SmallVec::from([self.store.append(worker.number, commit).await?])))
+        evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
+    ) {
+        self.evictor.run(&self.store, worker, evict).await;
     }
 
     /// All that one of `workers` does for it besides serving requests.
     pub(super) async fn run_on(&self, worker: &Worker, workers: usize) {
-        let evicting = (worker.number + 1 == workers).then(|| self.evictor.run(self, worker));
+        let evict = async |digests, policy| eviction::delete(self, worker, digests, policy).await;
+        let evicts = worker.number + 1 == workers && self.config().redis.is_none();
+        let evicting = evicts.then(|| self.run_eviction(worker, evict));
         tokio::join!(biased; self.store.run_on(worker.number, &worker.disk), OptionFuture::from(evicting));
     }
 

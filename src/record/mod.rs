@@ -3,12 +3,14 @@
 //! A record has the same bytes in memory and on a device, wherever it is placed.
 
 pub mod bins;
+mod collection;
 mod compression;
 mod digest;
-mod varint;
+pub mod varint;
 mod view;
 mod writer;
 
+pub use collection::{CollectionId, PAGE_SET};
 pub use compression::Codec;
 pub use digest::{Digest, PARTITIONS};
 pub use view::{Malformed, OwnedRecord, Record};

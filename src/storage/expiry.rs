@@ -6,22 +6,21 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Store;
 use super::index::{ExpiryClass, Meta};
 use super::partition::Partition;
 use super::sets::Changes;
-use super::walk::Cursor;
+use super::walk::{Cursor, Pace};
 use crate::io::Disk;
-use crate::record::Digest;
+use crate::record::{Digest, PAGE_SET};
 
 const SLICE_ENTRIES: usize = 4096;
 /// Removing an entry costs as much as looking at this many.
 const REMOVAL_COST: usize = 32;
-/// An unhurried sweep rests this long after so much work, which keeps it near 5% of a core.
-const REST: Duration = Duration::from_millis(10);
-const WORK_BETWEEN_RESTS: usize = 64 << 10;
+/// How long an expired record is kept for whoever announces its expiry.
+const HOLD_MS: u64 = 10 * 60 * 1000;
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(250);
 
 pub struct Expiry {
@@ -29,6 +28,7 @@ pub struct Expiry {
     /// No record in the index expires before this.
     first_ms: AtomicU64,
     is_hurried: AtomicBool,
+    holds_expired: AtomicBool,
 }
 
 impl Expiry {
@@ -38,6 +38,7 @@ impl Expiry {
             has_expiring_records: has_expiring_records.into(),
             first_ms,
             is_hurried: false.into(),
+            holds_expired: false.into(),
         }
     }
 
@@ -59,6 +60,10 @@ impl Expiry {
     pub fn hurry(&self) {
         self.is_hurried.store(true, Relaxed);
     }
+
+    pub fn is_hurried(&self) -> bool {
+        self.is_hurried.load(Relaxed)
+    }
 }
 
 impl Store {
@@ -67,10 +72,20 @@ impl Store {
         self.expiry.has_expiring_records.load(Relaxed)
     }
 
+    /// Has expired records kept for some minutes, so that they can be read and announced.
+    pub fn hold_expired(&self, holds: bool) {
+        self.expiry.holds_expired.store(holds, Relaxed);
+    }
+
+    /// Records that expire by this time are taken out of the index.
+    pub(super) fn purge_ms(&self) -> u64 {
+        self.time.trusted_ms() - if self.expiry.holds_expired.load(Relaxed) { HOLD_MS } else { 0 }
+    }
+
     /// Sweeps whenever something is due, until the store is closed.
     pub(super) async fn run_expiry(&self, disk: &Disk) {
         while timeout(BETWEEN_SWEEPS, self.stopping()).await.is_err() {
-            if self.expiry.first_ms.load(Relaxed) <= self.time.trusted_ms() {
+            if self.expiry.first_ms.load(Relaxed) <= self.purge_ms() {
                 self.expiry.first_ms.store(u64::MAX, Relaxed);
                 self.sweep(disk).await;
             }
@@ -79,10 +94,10 @@ impl Store {
     }
 
     async fn sweep(&self, disk: &Disk) {
-        let (mut cursor, mut work, mut has_more) = (Cursor::default(), 0, true);
+        let (mut cursor, mut pace, mut has_more) = (Cursor::default(), Pace::default(), true);
         while has_more && !self.is_stopping() {
             let (now_ms, mut expired, mut first_ms) =
-                (self.time.trusted_ms(), Vec::new(), u64::MAX);
+                (self.purge_ms(), Vec::new(), u64::MAX);
             has_more = cursor.advance(self, SLICE_ENTRIES, |digest, meta| {
                 if meta.expiry != ExpiryClass::NEVER {
                     let base_ms = self.blocks.of(&meta).expiry_base_ms();
@@ -93,20 +108,11 @@ impl Store {
                 }
             });
             self.expiry.expect(first_ms);
-            work += SLICE_ENTRIES + expired.len() * REMOVAL_COST;
             for digests in expired.chunks(SLICE_ENTRIES / REMOVAL_COST * 4) {
                 self.purge_if_expired(digests, now_ms);
-                disk.give_way().await;
+                pace.spend(digests.len() * REMOVAL_COST, self, disk).await;
             }
-            if self.space().reaches(95) || self.memory().reaches(95) {
-                self.expiry.hurry();
-            }
-            if work >= WORK_BETWEEN_RESTS && !self.expiry.is_hurried.load(Relaxed) {
-                work = 0;
-                sleep(REST).await;
-            } else if expired.is_empty() {
-                disk.give_way().await;
-            }
+            pace.spend(SLICE_ENTRIES, self, disk).await;
         }
     }
 
@@ -127,7 +133,10 @@ impl Store {
         if let Some(old) = partition.apply(digest, None) {
             self.retire(&old, None);
             changes.remove(&old);
-            self.tallies.expired.add(1);
+            match self.sets.name(old.set) {
+                PAGE_SET => self.suspect_orphans(digest.partition()),
+                _ => self.tallies.expired.add(1),
+            }
         }
     }
 }

@@ -32,6 +32,11 @@ impl Store {
         Gauge { used, limit }
     }
 
+    /// Whether it is near a limit, or commits are waiting for blocks.
+    pub fn is_short_of_room(&self) -> bool {
+        self.space().reaches(95) || self.memory().reaches(95) || self.expiry.is_hurried()
+    }
+
     /// Waits until a commit needs a block and cleaning can win none. Large records can bring
     /// that about well below the limits, by leaving the ends of their blocks unused.
     pub async fn running_out_of_blocks(&self) {

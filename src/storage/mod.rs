@@ -18,9 +18,11 @@ mod inspect;
 mod keeper;
 mod label;
 mod limits;
+mod listing;
 mod log;
 mod members;
 mod memory;
+mod orphans;
 mod partition;
 mod read;
 mod recovery;
@@ -53,6 +55,7 @@ pub use format::superblock::StoreId;
 pub use inspect::{DeviceReport, Inspection};
 pub use keeper::Keeper;
 pub use limits::Gauge;
+pub use listing::Listed;
 pub use log::{Commit, Ticket};
 pub use members::{Blank, Members, Overwrite};
 pub use memory::Memory;
@@ -60,9 +63,10 @@ pub use partition::{Found, View};
 pub use read::{Loaded, Summary};
 pub use recovery::Recovery;
 pub use sample::Hands;
-pub use sets::SetStatistics;
+pub use sets::{SetStatistics, SetUsage};
 pub use snapshot::Snapshotter;
 pub use statistics::{Statistics, Totals};
+pub use walk::Pace;
 
 use crate::config::{self, EvictionOrder};
 use crate::io::{CacheFile, Disk};
@@ -76,6 +80,7 @@ use index::Meta;
 use keeper::Requests;
 use log::{Sequences, Stream};
 use memory::BYTES_PER_RECORD;
+use orphans::Orphans;
 use partition::Partition;
 use recovery::Access;
 use sets::{Changes, Sets};
@@ -99,6 +104,7 @@ pub struct Store {
     cache: ArcSwapOption<Cache>,
     memory: Memory,
     expiry: Expiry,
+    orphans: Orphans,
     streams: Box<[CachePadded<Stream>]>,
     sequences: CachePadded<Sequences>,
     supply: Supply,
@@ -154,6 +160,7 @@ impl Store {
             cache: ArcSwapOption::from_pointee(Cache::new(config.cache_size)),
             memory: recovery.memory.clone(),
             expiry: Expiry::new(has_expiring_records),
+            orphans: Orphans::new(),
             streams: (0..geometry.streams).map(stream).collect(),
             sequences: Sequences::after(found.tables.progress().sequence).into(),
             supply: Supply::new(geometry, free),
@@ -196,10 +203,11 @@ impl Store {
             .geometry
             .has_cleaner_on(worker)
             .then(|| Cleaner::new(self, disk).run().boxed_local());
-        let expiry =
-            (worker == self.streams.len() - 1).then(|| self.run_expiry(disk).boxed_local());
+        let sweeps = worker == self.streams.len() - 1;
+        let expiry = sweeps.then(|| self.run_expiry(disk).boxed_local());
+        let orphans = sweeps.then(|| self.run_orphan_search(disk).boxed_local());
         // Unlike a join, this polls only the one that was woken.
-        [stream, cleaner, expiry]
+        [stream, cleaner, expiry, orphans]
             .into_iter()
             .flatten()
             .collect::<FuturesUnordered<_>>()
@@ -245,9 +253,14 @@ impl Store {
         self.time.now_ms()
     }
 
+    /// Whether records that have expired by [`now_ms`](Self::now_ms) may yet come back.
+    pub fn doubts_time(&self) -> bool {
+        self.time.doubt_ms() > 0
+    }
+
     /// Accepts that the system clock is right. Returns whether that was in doubt.
     pub fn confirm_time(&self) -> bool {
-        let was_in_doubt = self.time.doubt_ms() > 0;
+        let was_in_doubt = self.doubts_time();
         self.time.confirm();
         was_in_doubt
     }

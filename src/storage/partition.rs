@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::format::loss::Loss;
 use super::index::{Meta, Tree};
 use super::log::{Position, Ticket};
-use crate::record::{Digest, OwnedRecord};
+use crate::record::{CollectionId, Digest, OwnedRecord, Record};
 
 /// Which versions a lookup may see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,17 @@ impl Found {
         matches!(self.whereabouts, Whereabouts::Absent)
     }
 
+    /// The generation of the value, if it is one.
+    pub fn generation(&self) -> Option<u16> {
+        match &self.whereabouts {
+            Whereabouts::Stored(meta) => Some(meta.generation),
+            Whereabouts::Unpublished(record, _) => {
+                Some(record.record()).filter(|it| !it.is_tombstone()).map(|it| it.header.generation)
+            }
+            Whereabouts::Absent | Whereabouts::Lost => None,
+        }
+    }
+
     /// The space that it is counted as taking.
     pub fn bytes(&self) -> usize {
         match &self.whereabouts {
@@ -81,6 +92,8 @@ pub struct Partition {
     unpublished: HashMap<Digest, Unpublished>,
     /// The digest prefixes of damaged records, each with the keys whose absence is no loss.
     lost: BTreeMap<u32, HashSet<Digest>>,
+    /// The collections that transactions are using, once for each.
+    pub pins: Vec<CollectionId>,
 }
 
 impl Partition {
@@ -161,6 +174,12 @@ impl Partition {
             return self.index.remove(digest);
         };
         self.index.insert(digest, meta)
+    }
+
+    /// The versions that the index does not have yet.
+    pub fn unpublished(&self) -> impl Iterator<Item = Record<'_>> {
+        let versions = self.unpublished.values().flat_map(|it| it.older.iter().chain([&it.newest]));
+        versions.map(|version| version.record.record())
     }
 
     pub fn index(&self) -> &Tree {

@@ -55,13 +55,27 @@ impl Store {
         Found { whereabouts, view, era }
     }
 
-    /// The record that a lookup of `digest` found, unless it is deleted or has expired. If the
-    /// cleaner has been by since, it is what the same lookup finds now.
+    /// Whether two lookups of one key certainly found the same value.
+    pub fn is_same_value(&self, earlier: &Found, later: &Found) -> bool {
+        match (&earlier.whereabouts, &later.whereabouts) {
+            (Whereabouts::Stored(old), Whereabouts::Stored(new)) => {
+                old.address == new.address && self.blocks.of(old).freed_in() <= earlier.era
+            }
+            (Whereabouts::Unpublished(old, _), Whereabouts::Unpublished(new, _)) => {
+                std::ptr::eq(old.bytes(), new.bytes())
+            }
+            _ => false,
+        }
+    }
+
+    /// The record that a lookup of `digest` found, unless it is deleted or has expired by `now_ms`.
+    /// If the cleaner has been by since, it is what the same lookup finds now.
     pub async fn load(
         &self,
         disk: &Disk,
         digest: &Digest,
         found: &Found,
+        now_ms: impl Fn() -> u64,
     ) -> Result<Option<Loaded>, Error> {
         let mut found = Cow::Borrowed(found);
         let loaded = loop {
@@ -74,7 +88,7 @@ impl Store {
                 Whereabouts::Unpublished(record, _) => {
                     break Loaded(Source::Memory(record.clone()));
                 }
-                Whereabouts::Stored(meta) if self.has_expired(meta, found.era) == Some(true) => {
+                Whereabouts::Stored(meta) if self.has_expired(meta, found.era, &now_ms) == Some(true) => {
                     return Ok(None);
                 }
                 Whereabouts::Stored(meta) => {
@@ -86,7 +100,7 @@ impl Store {
             }
         };
         let record = loaded.record();
-        let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= self.now_ms());
+        let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= now_ms());
         Ok((!has_expired && !record.is_tombstone()).then_some(loaded))
     }
 
@@ -96,15 +110,14 @@ impl Store {
         disk: &Disk,
         digest: &Digest,
         found: &Found,
+        now_ms: impl Fn() -> u64,
     ) -> Result<Option<Summary<'_>>, Error> {
         if let Whereabouts::Stored(meta) = &found.whereabouts
-            && self.has_expired(meta, found.era) == Some(false)
+            && self.has_expired(meta, found.era, &now_ms) == Some(false)
         {
-            let Meta { generation, has_key, set, expiry, .. } = *meta;
-            let (expires, set) = (expiry != ExpiryClass::NEVER, self.sets.name(set));
-            return Ok(Some(Summary { generation, has_key, expires, set }));
+            return Ok(Some(self.summary_of(meta)));
         }
-        Ok(self.load(disk, digest, found).await?.map(|loaded| {
+        Ok(self.load(disk, digest, found, now_ms).await?.map(|loaded| {
             let Record { header, key, .. } = loaded.record();
             let set = self.sets.id(header.set).expect("a stored record's set has a number");
             Summary {
@@ -116,9 +129,15 @@ impl Store {
         }))
     }
 
+    pub(super) fn summary_of(&self, meta: &Meta) -> Summary<'_> {
+        let Meta { generation, has_key, set, expiry, .. } = *meta;
+        let (expires, set) = (expiry != ExpiryClass::NEVER, self.sets.name(set));
+        Summary { generation, has_key, expires, set }
+    }
+
     /// `None` if only the record can tell.
-    fn has_expired(&self, meta: &Meta, era: u64) -> Option<bool> {
-        let verdict = self.blocks.has_expired(meta, || self.now_ms());
+    fn has_expired(&self, meta: &Meta, era: u64, now_ms: impl Fn() -> u64) -> Option<bool> {
+        let verdict = self.blocks.has_expired(meta, now_ms);
         // A block that has been reused measures expiry from another time.
         verdict
             .filter(|_| meta.expiry == ExpiryClass::NEVER || self.blocks.of(meta).freed_in() <= era)

@@ -4,7 +4,7 @@ use super::Store;
 use super::index::{ExpiryClass, Meta};
 use super::walk::Bookmark;
 use crate::config::{Eviction, EvictionOrder};
-use crate::record::{Digest, PARTITIONS};
+use crate::record::{Digest, PAGE_SET, PARTITIONS};
 
 const PARTITIONS_PER_ROUND: usize = 256;
 /// The share of a sample that is taken when it is ranked by expiry.
@@ -57,8 +57,11 @@ impl Hands {
         let (mut partition, mut spared) = (store.partitions[number].lock(), Vec::new());
         let next = self.bookmarks[number].read(&partition, self.reach, |entry| {
             let (digest, meta) = (entry.digest(number), entry.meta());
+            if store.sets.name(meta.set) == PAGE_SET {
+                return;
+            }
             let is_only_hidden = || {
-                store.time.doubt_ms() > 0
+                store.doubts_time()
                     && store.blocks.has_expired(&meta, || store.now_ms()) != Some(false)
             };
             if policy.only_volatile && (meta.expiry == ExpiryClass::NEVER || is_only_hidden()) {

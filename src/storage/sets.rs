@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-use super::index::{Meta, SET_IDS};
+use super::index::{ExpiryClass, Meta, SET_IDS};
 
 /// The number of records that are in no set.
 const NO_SET: u16 = 0;
@@ -26,6 +26,15 @@ pub struct SetStatistics {
     pub used_bytes: u64,
 }
 
+/// How many records of one set the index has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SetUsage {
+    /// All of them.
+    pub objects: u64,
+    /// Those with an expiry time.
+    pub expiring: u64,
+}
+
 pub struct Sets {
     /// An open-addressed table that only grows, so that looking a name up takes no lock.
     names: Box<[OnceLock<Box<[u8]>>]>,
@@ -35,17 +44,18 @@ pub struct Sets {
 }
 
 /// Signed, because one stream may count a deletion before another counts the insertion.
-#[derive(Default)]
-struct Usage {
-    objects: AtomicI64,
-    bytes: AtomicI64,
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Usage<T = AtomicI64> {
+    objects: T,
+    expiring: T,
+    bytes: T,
 }
 
-/// Changes in objects and bytes by set, gathered so that shared counters change once a batch.
+/// Changes in usage by set, gathered so that shared counters change once a batch.
 #[derive(Default)]
 pub struct Changes {
-    latest: (u16, i64, i64),
-    earlier: HashMap<u16, (i64, i64)>,
+    latest: (u16, Usage<i64>),
+    earlier: HashMap<u16, Usage<i64>>,
 }
 
 impl Changes {
@@ -63,15 +73,19 @@ impl Changes {
             self.set_latest_aside();
             self.latest.0 = meta.set;
         }
-        self.latest.1 += sign;
-        self.latest.2 += sign * meta.length.bytes() as i64;
+        let usage = &mut self.latest.1;
+        usage.objects += sign;
+        usage.expiring += sign * i64::from(meta.expiry != ExpiryClass::NEVER);
+        usage.bytes += sign * meta.length.bytes() as i64;
     }
 
     fn set_latest_aside(&mut self) {
-        let (set, objects, bytes) = std::mem::take(&mut self.latest);
-        if (objects, bytes) != (0, 0) {
+        let (set, change) = std::mem::take(&mut self.latest);
+        if change != Usage::default() {
             let sums = self.earlier.entry(set).or_default();
-            *sums = (sums.0 + objects, sums.1 + bytes);
+            sums.objects += change.objects;
+            sums.expiring += change.expiring;
+            sums.bytes += change.bytes;
         }
     }
 }
@@ -95,9 +109,26 @@ impl Sets {
         if name.is_empty() {
             return Some(NO_SET);
         }
+        let is_its = |id: &usize| **self.names[*id].get_or_init(|| name.into()) == *name;
+        self.probes(name).find(is_its).map(|id| id as u16)
+    }
+
+    /// The number of a named set, if it has been given one.
+    pub fn existing_id(&self, name: &[u8]) -> Option<u16> {
+        let mut taken = self.probes(name).map_while(|id| Some((id, self.names[id].get()?)));
+        taken.find(|(_, taken)| ***taken == *name).map(|(id, _)| id as u16)
+    }
+
+    fn probes(&self, name: &[u8]) -> impl Iterator<Item = usize> + use<> {
         let first = 1 + self.hasher.hash_one(name) as usize % (SET_IDS - 1);
-        let mut probes = (first..SET_IDS).chain(1..first);
-        probes.find(|id| **self.names[*id].get_or_init(|| name.into()) == *name).map(|id| id as u16)
+        (first..SET_IDS).chain(1..first)
+    }
+
+    pub fn usage(&self, name: &[u8]) -> SetUsage {
+        self.existing_id(name).map_or_else(SetUsage::default, |id| {
+            let usage = &self.usage[usize::from(id)];
+            SetUsage { objects: read(&usage.objects), expiring: read(&usage.expiring) }
+        })
     }
 
     pub fn name(&self, id: u16) -> &[u8] {
@@ -112,13 +143,14 @@ impl Sets {
     /// Returns the change in the number of objects.
     pub fn count(&self, mut changes: Changes) -> i64 {
         changes.set_latest_aside();
-        for (set, (objects, bytes)) in &changes.earlier {
+        for (set, change) in &changes.earlier {
             for usage in [&self.usage[usize::from(*set)], &self.total] {
-                usage.objects.fetch_add(*objects, Relaxed);
-                usage.bytes.fetch_add(*bytes, Relaxed);
+                usage.objects.fetch_add(change.objects, Relaxed);
+                usage.expiring.fetch_add(change.expiring, Relaxed);
+                usage.bytes.fetch_add(change.bytes, Relaxed);
             }
         }
-        changes.earlier.values().map(|(objects, _)| objects).sum()
+        changes.earlier.values().map(|change| change.objects).sum()
     }
 
     pub fn objects(&self) -> u64 {

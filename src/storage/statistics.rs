@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{SetStatistics, Store};
+use super::{SetStatistics, SetUsage, Store};
 
 /// Declares counters that threads share, and the figures that are read from them.
 macro_rules! counters {
@@ -111,6 +111,16 @@ impl Store {
             stop_writes: self.has_failed() || is_at_a_limit || self.supply.is_exhausted(),
             totals: self.tallies.totals(),
         }
+    }
+
+    /// What it has done since start-up.
+    pub fn totals(&self) -> Totals {
+        self.tallies.totals()
+    }
+
+    /// The counts of one named set. Cheap.
+    pub fn set_usage(&self, name: &[u8]) -> SetUsage {
+        self.sets.usage(name)
     }
 
     /// The figures of each named set.

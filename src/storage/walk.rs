@@ -1,16 +1,44 @@
 //! Going through the index a slice at a time, while it changes.
 
+use std::time::Duration;
+
 use super::Store;
 use super::index::{Entry, Meta};
 use super::partition::Partition;
+use crate::io::Disk;
 use crate::record::{Digest, PARTITIONS};
 
 /// What looking into a partition costs, in entries.
 const PARTITION_COST: usize = 4;
+const WORK_BETWEEN_TURNS: usize = 4096;
+/// An unhurried walk rests this long after so much work, which keeps it near 5% of a core.
+const REST: Duration = Duration::from_millis(10);
+const WORK_BETWEEN_RESTS: usize = 64 << 10;
+
+/// Keeps a background walk from crowding out requests.
+#[derive(Default)]
+pub struct Pace {
+    work: usize,
+}
+
+impl Pace {
+    /// Accounts for as much work as looking at so many entries, and pauses if it is time to.
+    /// It does not rest while `store` is short of room.
+    pub async fn spend(&mut self, entries: usize, store: &Store, disk: &Disk) {
+        let before = self.work;
+        self.work += entries + PARTITION_COST;
+        if self.work >= WORK_BETWEEN_RESTS && !store.is_short_of_room() {
+            self.work = 0;
+            tokio::time::sleep(REST).await;
+        } else if before / WORK_BETWEEN_TURNS != self.work / WORK_BETWEEN_TURNS {
+            disk.give_way().await;
+        }
+    }
+}
 
 /// A place in one partition. A key that is there throughout is met exactly once.
 #[derive(Clone, Copy)]
-pub struct Bookmark(Digest);
+pub struct Bookmark(pub Digest);
 
 impl Bookmark {
     pub fn start_of(partition: usize) -> Self {

@@ -93,7 +93,7 @@ impl Estimate {
         let (contents, block_bytes) = (&status.contents, store.blocks.block_bytes());
         let live = store.blocks[block].live_bytes();
         let hides = contents.last_hider >= horizon;
-        let cost = if contents.last_expiry_ms <= now_ms { 0 } else { live }
+        let cost = if contents.last_expiry_ms <= store.purge_ms() { 0 } else { live }
             + if hides { contents.tombstone_bytes } else { 0 };
         // Large records leave the same unused end in whatever block they are copied to.
         let unusable = contents.largest_record.min(block_bytes - contents.end);

@@ -27,6 +27,8 @@ pub struct Commit {
     pub grows: bool,
     /// Whether it adds to the index, and so falls under `memory-limit`.
     pub adds_key: bool,
+    /// It is a pop or a trim, which may use the blocks that are kept for deletes.
+    pub frees: bool,
     /// Eviction is making room, so the limits do not apply and a block is worth waiting for.
     pub expects_eviction: bool,
 }
@@ -42,8 +44,8 @@ impl Store {
         if is_over_limit && !commit.expects_eviction {
             return Err(Error::Full);
         }
-        let only_deletes = commit.records.iter().all(|record| record.record().is_tombstone());
-        let mut wait = Wait::new(if only_deletes { Claim::Deletes } else { Claim::Values });
+        let frees = commit.frees || commit.records.iter().all(|it| it.record().is_tombstone());
+        let mut wait = Wait::new(if frees { Claim::Deletes } else { Claim::Values });
         wait.expects_eviction = commit.expects_eviction;
         let (max_record_size, durability) = {
             let config = self.config();

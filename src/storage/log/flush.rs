@@ -128,6 +128,9 @@ impl Store {
                             self.retire(&old, Some(sequence));
                             changes.remove(&old);
                         }
+                        if meta.is_none() && digest.is_anchor() {
+                            self.suspect_orphans(digest.partition());
+                        }
                     }
                     Role::Move(from) => self.publish_move(&record, from, describe(), sequence),
                     Role::Carry => {}

@@ -35,7 +35,8 @@ impl Ticket {
         self.0.durable.load(Ordering::SeqCst)
     }
 
-    pub(super) fn is_published(&self) -> bool {
+    /// Whether the batch is durable and in the index.
+    pub fn is_published(&self) -> bool {
         self.0.outcome.get() == Some(&Ok(()))
     }
 

@@ -1,0 +1,230 @@
+//! The one way to change a namespace: lock, read, and commit buffered writes atomically.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tokio::time::sleep;
+
+use super::locks::{Lock, Place, WhenHot};
+use super::{Error, Found, Loaded, Namespace, Summary, Ticket, Worker};
+use crate::record::{CollectionId, Digest, OwnedRecord, RecordWriter};
+use crate::storage::{Commit, Store, View};
+
+/// Clients retry at once, so prompt refusals would take the thread from the writers let in.
+const REFUSAL_DELAY: Duration = Duration::from_millis(10);
+
+/// The flushes that an answer stands or falls with.
+pub type Tickets = SmallVec<[Ticket; 1]>;
+
+/// What a commit is for, which decides whether a full store takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// It is refused if it leaves more data than there was.
+    Add,
+    /// It pops, trims or deletes, or changes only a few bytes.
+    Remove,
+}
+
+/// A transaction whose caller finds its keys as it goes, and decides when to commit.
+///
+/// The caller writes only what it has locked: a key, or the pages of a key. Dropping it releases
+/// the locks, and discards what it has not committed.
+pub struct OpenTransaction<'a> {
+    namespace: &'a Namespace,
+    worker: &'a Worker,
+    now_ms: Cell<Option<u64>>,
+    places: RefCell<SmallVec<[Place; 1]>>,
+    pins: RefCell<Vec<CollectionId>>,
+    commit: RefCell<Commit>,
+    /// In bytes and in records.
+    growth: Cell<(isize, isize)>,
+    expects_eviction: bool,
+}
+
+impl<'a> OpenTransaction<'a> {
+    pub(super) fn new(namespace: &'a Namespace, worker: &'a Worker) -> Self {
+        let (now_ms, places, pins, commit, growth) = Default::default();
+        Self { namespace, worker, now_ms, places, pins, commit, growth, expects_eviction: false }
+    }
+
+    /// The storage that it works on.
+    pub fn store(&self) -> &'a Store {
+        self.namespace.store()
+    }
+
+    /// The thread that it runs on.
+    pub fn worker(&self) -> &'a Worker {
+        self.worker
+    }
+
+    /// The time by which it sees records expire. It stands still once it has its locks.
+    pub fn now_ms(&self) -> u64 {
+        let now_ms = self.now_ms.get().unwrap_or_else(|| self.namespace.now_ms());
+        self.now_ms.set(Some(now_ms));
+        now_ms
+    }
+
+    /// Waits for its first locks. `digests` must be sorted and distinct, which rules out deadlock.
+    pub async fn lock(
+        &mut self,
+        digests: impl Iterator<Item = Digest>,
+        lock: Lock,
+        when_hot: WhenHot,
+    ) -> Result<(), Error> {
+        let namespace = self.namespace;
+        let (limit, evicts) = {
+            let config = namespace.config();
+            let limit = config.transaction_pending_limit.filter(|_| when_hot == WhenHot::Refuse);
+            (limit, config.eviction.is_some() && lock == Lock::Exclusive)
+        };
+        // Before taking any lock, since eviction leaves busy keys alone.
+        self.expects_eviction = evicts && namespace.evictor.make_room(namespace.store()).await;
+        let places = digests.map(|digest| namespace.locks.join(digest, lock, limit));
+        let Some(places) = places.collect() else {
+            namespace.key_busy.add(self.worker, 1);
+            Box::pin(sleep(REFUSAL_DELAY)).await;
+            return Err(Error::KeyBusy);
+        };
+        *self.places.get_mut() = places;
+        for place in self.places.get_mut() {
+            place.take_turn().await;
+        }
+        self.now_ms.set(None);
+        Ok(())
+    }
+
+    /// Locks one more key, if that needs no waiting.
+    pub fn try_lock(&self, digest: Digest, lock: Lock) -> bool {
+        self.keep_if_free(self.namespace.locks.join(digest, lock, None))
+    }
+
+    /// Locks a key for writing, unless another writer is using it or waiting for its flush.
+    pub fn lock_if_idle(&self, digest: Digest) -> bool {
+        self.keep_if_free(self.namespace.locks.join(digest, Lock::Exclusive, Some(0)))
+    }
+
+    fn keep_if_free(&self, place: Option<Place>) -> bool {
+        let place = place.and_then(|mut place| place.try_turn().then_some(place));
+        place.map(|place| self.places.borrow_mut().push(place)).is_some()
+    }
+
+    /// Keeps a collection's pages for as long as it lasts. Returns whether that has an anchor.
+    pub fn pin(&self, collection: CollectionId) -> bool {
+        self.pins.borrow_mut().push(collection);
+        self.store().pin(collection)
+    }
+
+    /// Makes it stand or fall with a flush.
+    pub fn follow(&self, ticket: &Ticket) {
+        let after = &mut self.commit.borrow_mut().after;
+        if !after.contains(ticket) {
+            after.retain(|earlier| !earlier.is_published());
+            after.push(ticket.clone());
+        }
+    }
+
+    /// Looks up the latest version of what it has locked.
+    pub fn find(&self, digest: &Digest) -> Found {
+        let found = self.store().find(digest, View::Latest);
+        found.ticket().into_iter().for_each(|ticket| self.follow(ticket));
+        found
+    }
+
+    /// Looks up a key that it has not locked, as [`Namespace::read`] would.
+    pub fn find_unlocked(&self, digest: &Digest) -> Found {
+        self.store().find(digest, self.namespace.view)
+    }
+
+    /// The record that a lookup found, unless it is deleted or has expired.
+    pub async fn load(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
+        let (store, disk) = (self.store(), &self.worker.disk);
+        self.namespace.loader.load(store, disk, digest, found, || self.now_ms()).await
+    }
+
+    /// Like [`load`](Self::load), whether or not it has expired.
+    pub async fn load_any(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
+        self.namespace.loader.load(self.store(), &self.worker.disk, digest, found, || 0).await
+    }
+
+    /// Like [`load`](Self::load), but nearly always without going to a device.
+    pub async fn summarize(
+        &self,
+        digest: &Digest,
+        found: &Found,
+    ) -> Result<Option<Summary<'a>>, Error> {
+        self.store().summarize(&self.worker.disk, digest, found, || self.now_ms()).await
+    }
+
+    /// Stores a record in place of the version that was `found`, on commit.
+    pub fn put(&self, plain: OwnedRecord, found: &Found) {
+        let config = self.store().config();
+        // One over the limit stays plain, so that the store refuses it.
+        let codec = config.compression.filter(|_| plain.bytes().len() <= config.max_record_size);
+        let record = codec.and_then(|codec| plain.record().compressed(codec)).unwrap_or(plain);
+        self.grow(found.bytes(), record.bytes().len());
+        self.commit.borrow_mut().records.push(record);
+    }
+
+    /// Deletes the version that was `found`, on commit.
+    pub fn delete(&self, digest: Digest, found: &Found) {
+        if !found.is_absent() {
+            self.grow(found.bytes(), 0);
+            self.commit.borrow_mut().records.push(RecordWriter::tombstone(digest, None));
+        }
+    }
+
+    fn grow(&self, old_bytes: usize, new_bytes: usize) {
+        let (bytes, records) = self.growth.get();
+        let more_records = isize::from(new_bytes > 0) - isize::from(old_bytes > 0);
+        self.growth.set((bytes + new_bytes as isize - old_bytes as isize, records + more_records));
+    }
+
+    /// Hands the writes so far to the log, as one atomic commit. It may then go on, and whatever
+    /// it commits later survives only if this does.
+    pub async fn commit(&self, intent: Intent) -> Result<(), Error> {
+        if self.commit.borrow().records.is_empty() {
+            return Ok(());
+        }
+        let (mut commit, (bytes, records)) = (self.commit.take(), self.growth.take());
+        commit.grows = intent == Intent::Add && bytes > 0;
+        commit.adds_key = intent == Intent::Add && records > 0;
+        commit.frees = intent == Intent::Remove && bytes <= 0;
+        commit.expects_eviction = self.expects_eviction;
+        let ticket = self.store().append(self.worker.number, commit).await?;
+        self.commit.borrow_mut().after.push(ticket);
+        Ok(())
+    }
+
+    /// The flushes that must succeed before anyone hears of what it saw or committed.
+    pub fn tickets(&self) -> Tickets {
+        match self.namespace.waits_for_flushes() {
+            true => self.commit.borrow().after.clone(),
+            false => Tickets::new(),
+        }
+    }
+
+    /// Lets the next transactions on its keys build on it in memory, and so share its device
+    /// write. Returns its [`tickets`](Self::tickets).
+    pub fn unlock(&self) -> Tickets {
+        self.places.borrow_mut().iter_mut().for_each(Place::end_turn);
+        let tickets = std::mem::take(&mut self.commit.borrow_mut().after);
+        if self.namespace.waits_for_flushes() { tickets } else { Tickets::new() }
+    }
+
+    /// Unlocks, and waits until the index shows what it committed, whatever the durability.
+    pub async fn publish(&self) -> Result<(), Error> {
+        drop(self.places.take());
+        for ticket in &self.commit.take().after {
+            self.store().flush_now(ticket).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for OpenTransaction<'_> {
+    fn drop(&mut self) {
+        let store = self.store();
+        self.pins.get_mut().iter().for_each(|collection| store.unpin(*collection));
+    }
+}
