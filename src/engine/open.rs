@@ -14,6 +14,9 @@ use crate::storage::{Commit, Store, View};
 /// Clients retry at once, so prompt refusals would take the thread from the writers let in.
 const REFUSAL_DELAY: Duration = Duration::from_millis(10);
 
+/// A trim may write what it keeps anew, and free the old pages only later.
+const RESERVE_GROWTH_BYTES: isize = 1 << 20;
+
 /// The flushes that an answer stands or falls with.
 pub type Tickets = SmallVec<[Ticket; 1]>;
 
@@ -189,7 +192,7 @@ impl<'a> OpenTransaction<'a> {
         let (mut commit, (bytes, records)) = (self.commit.take(), self.growth.take());
         commit.grows = intent == Intent::Add && bytes > 0;
         commit.adds_key = intent == Intent::Add && records > 0;
-        commit.frees = intent == Intent::Remove && bytes <= 0;
+        commit.frees = intent == Intent::Remove && bytes <= RESERVE_GROWTH_BYTES;
         commit.expects_eviction = self.expects_eviction;
         let ticket = self.store().append(self.worker.number, commit).await?;
         self.commit.borrow_mut().after.push(ticket);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engine;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {

@@ -8,11 +8,14 @@ mod command;
 mod error;
 pub(crate) mod executor;
 mod glob;
+mod keyspace;
 mod notify;
 mod number;
 mod pubsub;
 mod resp;
 mod settings;
+mod upkeep;
+mod value;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +50,7 @@ impl Service {
             position,
             settings: Settings::new(&file),
             pubsub: PubSub::default(),
-            shared: executor::Shared::open(namespace).await?,
+            shared: executor::Shared::open(namespace, engine.workers()).await?,
             engine,
         })
     }

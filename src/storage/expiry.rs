@@ -96,8 +96,7 @@ impl Store {
     async fn sweep(&self, disk: &Disk) {
         let (mut cursor, mut pace, mut has_more) = (Cursor::default(), Pace::default(), true);
         while has_more && !self.is_stopping() {
-            let (now_ms, mut expired, mut first_ms) =
-                (self.purge_ms(), Vec::new(), u64::MAX);
+            let (now_ms, mut expired, mut first_ms) = (self.purge_ms(), Vec::new(), u64::MAX);
             has_more = cursor.advance(self, SLICE_ENTRIES, |digest, meta| {
                 if meta.expiry != ExpiryClass::NEVER {
                     let base_ms = self.blocks.of(&meta).expiry_base_ms();

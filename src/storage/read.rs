@@ -88,7 +88,9 @@ impl Store {
                 Whereabouts::Unpublished(record, _) => {
                     break Loaded(Source::Memory(record.clone()));
                 }
-                Whereabouts::Stored(meta) if self.has_expired(meta, found.era, &now_ms) == Some(true) => {
+                Whereabouts::Stored(meta)
+                    if self.has_expired(meta, found.era, &now_ms) == Some(true) =>
+                {
                     return Ok(None);
                 }
                 Whereabouts::Stored(meta) => {

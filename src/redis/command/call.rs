@@ -2,6 +2,7 @@
 
 use super::Command;
 use crate::engine::Worker;
+use crate::redis::keyspace::{Db, Keyspace};
 use crate::redis::{Client, Reply, Service};
 
 /// One run of one command.
@@ -13,4 +14,13 @@ pub struct Call<'a> {
     pub client: &'a mut Client,
     pub service: &'a Service,
     pub worker: &'a Worker,
+    /// The transaction that it runs in.
+    pub keyspace: &'a Keyspace<'a>,
+}
+
+impl<'a> Call<'a> {
+    /// The database that the client has selected.
+    pub fn db(&self) -> Db<'a> {
+        self.keyspace.db(self.client.db)
+    }
 }

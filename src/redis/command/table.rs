@@ -10,7 +10,10 @@ use crate::redis::{Error, Result};
 /// Each family, after the group that Redis puts its commands in: `string`, `bitmap`, `generic`,
 /// `list`, `hash`, `set`, `sorted-set`, `transactions`, `scripting`, `pubsub`, `connection` or
 /// `server`.
-const FAMILIES: &[(&str, &[Command])] = &[("connection", super::connection::COMMANDS)];
+const FAMILIES: &[(&str, &[Command])] = &[
+    ("connection", super::connection::COMMANDS),
+    ("transactions", crate::redis::executor::multi::COMMANDS),
+];
 
 /// Longer than any name, with its subcommand.
 const NAME_BYTES: usize = 32;

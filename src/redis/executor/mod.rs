@@ -1,73 +1,114 @@
-//! Runs requests.
+//! Runs a connection's requests in transactions.
+//!
+//! Neighbouring data commands of a pipeline share one transaction, and so their device reads run
+//! together and their writes take one flush. No command waits for its flush: replies gather in
+//! the output, and [`settle`] waits once, before they are sent.
 
-use std::time::Instant;
+mod blocking;
+mod job;
+pub mod multi;
+mod registry;
+mod saved;
 
-use super::command::{Call, Flags, Request};
-use super::{Client, Error, Reply, Service};
-use crate::engine::{Namespace, Worker};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-pub struct Shared;
+pub use blocking::Blocked;
 
+use super::command::{Flags, Keys, Request};
+use super::keyspace::{DATABASES, Spaces, Tallies, set_of};
+use super::{Abort, Client, Reply, Service, upkeep};
+use crate::engine::{Access, Counter, Namespace, SetUsage, Tickets, Worker};
+use blocking::{Waiter, Wish};
+use job::{Job, Role};
+use multi::{Queue, Watch};
+use registry::Registry;
+
+/// What all of a namespace's transactions share.
+pub struct Shared {
+    pub spaces: Spaces,
+    pub tallies: Tallies,
+    watchers: Registry<AtomicBool>,
+    waiters: Registry<Waiter>,
+}
+
+/// What has happened to a namespace's keys, and how many it has.
+pub struct Figures {
+    pub hits: u64,
+    pub misses: u64,
+    pub expired: u64,
+    pub changes: u64,
+    pub databases: [SetUsage; DATABASES as usize],
+}
+
+/// A connection's part in transactions.
 #[derive(Default)]
-pub struct State;
+pub struct State {
+    /// The flushes that the replies not yet sent stand or fall with.
+    tickets: Tickets,
+    is_in_doubt: bool,
+    queue: Option<Rc<Queue>>,
+    watch: Option<Box<Watch>>,
+    wish: Option<Wish>,
+    /// The running command is part of EXEC or of a script.
+    is_nested: bool,
+}
 
 pub struct Ran {
     pub count: usize,
+    /// The last of them has no reply yet.
     pub blocked: Option<Blocked>,
 }
 
-pub enum Blocked {}
-
 impl Shared {
-    pub async fn open(_: &Namespace) -> anyhow::Result<Self> {
-        Ok(Self)
+    pub async fn open(namespace: &Namespace, workers: usize) -> anyhow::Result<Self> {
+        Ok(Self {
+            spaces: Spaces::open(namespace, workers).await?,
+            tallies: Tallies::new(|| Counter::new(workers)),
+            watchers: Registry::new(),
+            waiters: Registry::new(),
+        })
     }
 
     pub fn blocked_clients(&self) -> usize {
-        0
+        self.waiters.clients.load(SeqCst)
     }
 
     pub fn watching_clients(&self) -> usize {
-        0
-    }
-}
-
-impl State {
-    pub fn queued(&self) -> Option<usize> {
-        None
+        self.watchers.clients.load(SeqCst)
     }
 
-    pub fn watched(&self) -> usize {
-        0
+    pub fn figures(&self, namespace: &Namespace) -> Figures {
+        let (store, tallies) = (namespace.store(), &self.tallies);
+        Figures {
+            hits: tallies.hits.total(),
+            misses: tallies.misses.total(),
+            expired: tallies.expired.total() + store.totals().expired,
+            changes: tallies.changes.total(),
+            databases: self.spaces.table().map(|space| store.set_usage(&set_of(space))),
+        }
     }
-
-    pub fn reset(&mut self, _: &Service) {}
-
-    pub fn spoil(&mut self) {}
 }
 
 impl Request<'_> {
+    /// Whether it is a plain data command, which can share a transaction with its neighbours.
     pub fn can_share(&self) -> bool {
-        self.command.has(Flags::READONLY | Flags::WRITE) && !self.command.has(Flags::BLOCKING)
+        self.command.has(Flags::READONLY | Flags::WRITE)
+            && !self.command.has(Flags::BLOCKING | Flags::SCRIPT)
+            && !matches!(self.command.keys, Keys::None)
+    }
+
+    /// The rate limit that it falls under.
+    fn access(&self) -> Option<Access> {
+        match self.command {
+            command if command.has(Flags::READONLY) => Some(Access::Read),
+            command if command.has(Flags::WRITE | Flags::SCRIPT) => Some(Access::Write),
+            _ => None,
+        }
     }
 }
 
-impl Blocked {
-    pub async fn wait(&mut self) {}
-
-    pub async fn finish(
-        self,
-        _: &Service,
-        _: &Worker,
-        _: &mut Client,
-        _: &mut Vec<u8>,
-        _: Option<&[u8]>,
-    ) {
-    }
-}
-
-pub async fn run_on(_: &Service, _: &Worker) {}
-
+/// Runs the first request, and as many more as can share its transaction.
 pub async fn run(
     service: &Service,
     worker: &Worker,
@@ -75,23 +116,89 @@ pub async fn run(
     requests: &[Request<'_>],
     output: &mut Vec<u8>,
 ) -> Ran {
-    for &request @ Request { command, args } in requests {
-        let (started, start) = (Instant::now(), output.len());
-        let reply = Reply::new(output, client.protocol);
-        let mut call = Call { args, command, reply, client, service, worker };
-        let error = (command.handler)(&mut call).await.err().map(|error| match error {
-            Error::Reply(text) => text.into_owned(),
-            Error::Abort(abort) => format!("ERR {abort:?}").into_bytes(),
-        });
-        if let Some(error) = &error {
-            output.truncate(start);
-            Reply::new(output, client.protocol).error(error);
+    let (first, ready) = (requests[0], Default::default());
+    let mut job =
+        Job { service, worker, client, output, ready, blocked: None, has_remapped: false };
+    let window = &requests[..job.admit(requests).await];
+    let count = if window.is_empty() {
+        job.client.state.spoil();
+        job.refuse(first, Abort::Refused("ERR the namespace's rate limit is exceeded".into()));
+        1
+    } else if job.client.state.queue.is_some() && first.command.is_queued() {
+        for request in window {
+            job.client.state.enqueue(*request, Reply::new(job.output, job.client.protocol));
         }
-        service.record(worker, client, request, started.elapsed(), error.as_deref());
+        window.len()
+    } else {
+        match job.transact(window, Role::Own).await {
+            Ok(count) => count,
+            Err(abort) => Box::pin(job.run_singly(window, abort)).await,
+        }
+    };
+    if first.command.is_exec() && job.client.state.queue.is_some() {
+        job.client.state.reset(service);
     }
-    Ran { count: requests.len(), blocked: None }
+    if !job.ready.is_empty() {
+        Box::pin(job.serve_waiters()).await;
+    }
+    if job.has_remapped {
+        Box::pin(upkeep::keep_up_with_flushes(service)).await;
+    }
+    Ran { count, blocked: job.blocked }
 }
 
-pub async fn settle(_: &mut Client) -> bool {
-    true
+impl Job<'_> {
+    /// How many of the requests go together, after waiting for the rate limits.
+    async fn admit(&self, requests: &[Request<'_>]) -> usize {
+        let (namespace, waiters) = (self.service.namespace(), &self.service.shared.waiters);
+        for (count, request) in requests.iter().enumerate() {
+            if count > 0 && !request.can_share() {
+                return count;
+            }
+            if let Some(access) = request.access()
+                && namespace.admit(self.worker, access, None).await.is_err()
+            {
+                return count;
+            }
+            // Those who wait for a push are served before the command that follows it.
+            let is_awaited = |key| waiters.find(self.client.db, key, |_| true).is_some();
+            if !request.can_share()
+                || (!waiters.is_empty() && request.command.keys(request.args).any(is_awaited))
+            {
+                return count + 1;
+            }
+        }
+        requests.len()
+    }
+
+    /// Finds which requests of a dropped transaction are to blame, and runs the others.
+    async fn run_singly(&mut self, window: &[Request<'_>], abort: Abort) -> usize {
+        if let [request] = window {
+            self.refuse(*request, abort);
+            return 1;
+        }
+        let start = self.output.len();
+        for (count, request) in window.iter().enumerate() {
+            if self.output.len() - start > job::WINDOW_REPLY_BYTES {
+                return count;
+            }
+            if let Err(abort) = self.transact(&[*request], Role::Own).await {
+                self.refuse(*request, abort);
+            }
+        }
+        window.len()
+    }
 }
+
+/// Waits until the replies so far may be sent. If it returns false they may not, since a flush
+/// has failed, and the connection must be closed.
+pub async fn settle(client: &mut Client) -> bool {
+    let state = &mut client.state;
+    while let Some(ticket) = state.tickets.last() {
+        state.is_in_doubt |= ticket.outcome().await.is_err();
+        state.tickets.pop();
+    }
+    !state.is_in_doubt
+}
+
+pub use upkeep::run_on;

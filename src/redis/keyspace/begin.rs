@@ -1,0 +1,143 @@
+//! Taking a transaction's locks, and reading its keys all at once.
+
+use futures_util::future::join_all;
+use smallvec::SmallVec;
+
+use super::slot::{Slot, State};
+use super::{Keyspace, Mode, Name, Plan};
+use crate::engine::{Lock, Ticket, WhenHot};
+use crate::redis::error::Result;
+use crate::redis::value::Tag;
+
+const READS_AT_ONCE: usize = 128;
+/// Reading ahead stops once a transaction holds this much.
+const PREFETCH_BYTES: usize = 64 << 20;
+
+/// A key that a command names.
+pub struct Declared<'k> {
+    pub db: u8,
+    pub key: &'k [u8],
+    /// The command will most likely read its value.
+    pub is_read: bool,
+}
+
+type Numbers = SmallVec<[usize; 16]>;
+
+impl<'a> Keyspace<'a> {
+    /// Locks as `plan` says. Whatever it commits survives only if the flushes `after` do.
+    pub async fn begin(
+        &mut self,
+        plan: &Plan,
+        keys: &[Declared<'_>],
+        after: &[Ticket],
+    ) -> Result<()> {
+        after.iter().for_each(|ticket| self.transaction().follow(ticket));
+        if self.mode == Mode::Unlocked {
+            let to_read = self.look_up_unlocked(keys)?;
+            if to_read.len() > 1 {
+                Box::pin(self.fetch(&to_read)).await;
+            }
+            return Ok(());
+        }
+        match self.mode {
+            Mode::Whole => self.closure = Some(Box::pin(self.spaces().close()).await),
+            _ => self.pass = Some(self.spaces().pass(self.transaction().worker()).await),
+        }
+        self.table.set(self.spaces().table());
+        if let ([key], []) = (keys, &plan.keys[..]) {
+            let name = self.name(key.db, key.key);
+            let (digest, lock) = (name.digest(), self.lock());
+            self.pager.transaction.lock([digest].into_iter(), lock, WhenHot::Wait).await?;
+            let slot = Slot::new(digest, self.transaction().find(&digest));
+            self.slots.get_mut().insert(name, slot);
+            return Ok(());
+        }
+        Box::pin(self.lock_many(plan, keys)).await
+    }
+
+    /// Looks the keys up in order, so that each is at least as new as the one before.
+    fn look_up_unlocked(&mut self, keys: &[Declared<'_>]) -> Result<Numbers> {
+        if keys.is_empty() {
+            return Ok(Numbers::new());
+        }
+        let version = self.spaces().version();
+        self.table.set(self.spaces().table());
+        let to_read = self.declare(keys);
+        let may_expire = self.transaction().store().has_expiring_records();
+        // A writer that saw a key in time may be renewing it, so a miss has to take its turn.
+        let needs_lock = |slot: &Slot| match slot.found.generation().and_then(Tag::decode) {
+            Some(tag) => tag.has_pages,
+            None => may_expire,
+        };
+        let is_table_sure = version.is_some() && version == self.spaces().version();
+        if !is_table_sure || self.slots.get_mut().values().any(needs_lock) {
+            self.require(Mode::Shared)?;
+        }
+        Ok(to_read)
+    }
+
+    /// Reads before locking, so that a hot key is not held while a cold one is read.
+    async fn lock_many(&mut self, plan: &Plan, keys: &[Declared<'_>]) -> Result<()> {
+        let to_read = self.declare(keys);
+        plan.keys.iter().for_each(|name| _ = self.add_unlocked(name.clone()));
+        self.fetch(&to_read).await;
+
+        let mut digests: Vec<_> = self.slots.get_mut().values().map(|slot| slot.digest).collect();
+        digests.sort_unstable();
+        let lock = self.lock();
+        self.pager.transaction.lock(digests.into_iter(), lock, WhenHot::Wait).await?;
+        let transaction = &self.pager.transaction;
+        for slot in self.slots.get_mut().values_mut() {
+            let earlier = std::mem::replace(&mut slot.found, transaction.find(&slot.digest));
+            if !transaction.store().is_same_value(&earlier, &slot.found) {
+                slot.state = State::Unread;
+            }
+        }
+        self.fetch(&to_read).await;
+        Ok(())
+    }
+
+    /// Gives each key a slot, and returns the numbers of those whose values are wanted.
+    fn declare(&mut self, keys: &[Declared<'_>]) -> Numbers {
+        self.slots.get_mut().reserve(keys.len());
+        let mut to_read = Numbers::new();
+        for key in keys {
+            // A key that is first written blindly is not read afterwards either.
+            to_read.extend(self.add_unlocked(self.name(key.db, key.key)).filter(|_| key.is_read));
+        }
+        to_read
+    }
+
+    /// Returns the slot's number if it is new.
+    fn add_unlocked(&mut self, name: Name) -> Option<usize> {
+        let indexmap::map::Entry::Vacant(entry) = self.slots.get_mut().entry(name) else {
+            return None;
+        };
+        let (number, digest) = (entry.index(), entry.key().digest());
+        entry.insert(Slot::new(digest, self.pager.transaction.find_unlocked(&digest)));
+        Some(number)
+    }
+
+    /// Reads the records of some slots concurrently. A failure is left for the command to meet.
+    pub(super) async fn fetch(&self, numbers: &[usize]) {
+        let read = async |&number: &usize| {
+            let (digest, found) = self.with(number, |slot| (slot.digest, slot.found.clone()));
+            if let Ok(Some(loaded)) = self.transaction().load(&digest, &found).await {
+                self.pager.hold(found.bytes());
+                self.with(number, |slot| slot.state = State::Fetched(loaded));
+            }
+        };
+        let is_unread = |number: &&usize| {
+            self.with(**number, |it| matches!(it.state, State::Unread) && it.found.bytes() > 0)
+        };
+        for numbers in numbers.chunks(READS_AT_ONCE) {
+            if self.pager.held_bytes() < PREFETCH_BYTES {
+                join_all(numbers.iter().filter(is_unread).map(read)).await;
+            }
+        }
+    }
+
+    pub(super) fn lock(&self) -> Lock {
+        if self.mode == Mode::Shared { Lock::Shared } else { Lock::Exclusive }
+    }
+}

@@ -1,0 +1,118 @@
+//! Finding an entry by its name: a hash's field, or a set's member.
+//!
+//! A small collection is searched from end to end. A larger one is *indexed*: each name follows a
+//! salted hash of itself, which orders the tree and serves as the cursor of a scan.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::pages::ROOT;
+use super::tree::INLINE_BYTES;
+use super::{Kind, Order, Value};
+use crate::redis::error::Result;
+
+/// An entry's key.
+pub type Key = SmallVec<[u8; 64]>;
+const HASH_BYTES: usize = 8;
+/// Cursors are below this. Keys that start at or above it are for other purposes.
+const CURSORS: u64 = 1 << 63;
+
+impl Value<'_> {
+    pub(super) fn is_indexed(&self) -> bool {
+        self.contents.salt.get().is_some()
+    }
+
+    /// Whether its entries can be split between leaves.
+    pub(super) fn is_ordered(&self) -> bool {
+        self.kind() == Kind::List || self.is_indexed()
+    }
+
+    /// How many bytes of a key come before the name.
+    pub(super) fn name_offset(&self) -> usize {
+        if self.is_indexed() { HASH_BYTES } else { 0 }
+    }
+
+    /// The key of the entry with this name.
+    pub(super) fn key_of(&self, name: &[u8]) -> Key {
+        let mut key = Key::new();
+        if let Some(salt) = self.contents.salt.get() {
+            let hash = siphasher::sip::SipHasher13::new_with_keys(salt, 0).hash(name);
+            key.extend_from_slice(&(hash % CURSORS).to_be_bytes());
+        }
+        key.extend_from_slice(name);
+        key
+    }
+
+    /// The position of the entry with this key, or else of where it would go.
+    pub(super) async fn find(&self, key: &[u8]) -> Result<Result<u64, u64>> {
+        if self.is_indexed() {
+            return self.search(key).await;
+        }
+        self.pager.step().await?;
+        let leaf = self.node(ROOT);
+        Ok((0..self.len()).find(|slot| leaf.key(*slot as usize) == key).ok_or(self.len()))
+    }
+
+    /// If it has outgrown a linear search, empties it to be filled again under indexed keys, and
+    /// returns what it held.
+    pub(super) fn start_index(&self) -> Option<Self> {
+        if self.is_indexed() || self.contents.root_bytes() <= INLINE_BYTES {
+            return None;
+        }
+        let old = self.take();
+        self.contents.salt.set(Some(getrandom::u64().expect("the kernel has random numbers")));
+        Some(old)
+    }
+
+    /// Indexes a hash or a set that has outgrown a linear search.
+    pub(super) async fn index_if_large(&self) -> Result<()> {
+        let Some(old) = self.start_index() else { return Ok(()) };
+        let index = async {
+            let mut entries = old.read(0..old.len(), Order::Forward);
+            while let Some((name, value)) = entries.next().await? {
+                self.insert_in_order(&self.key_of(name), value).await?;
+            }
+            Ok(())
+        };
+        Box::pin(index).await
+    }
+
+    /// Adds an entry whose key no other has.
+    pub(super) async fn insert_in_order(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        let (Ok(position) | Err(position)) = self.search(key).await?;
+        self.insert(position, key, value).await
+    }
+
+    /// Removes the entry with this name. Returns whether there was one.
+    pub(super) async fn remove_named(&self, name: &[u8]) -> Result<bool> {
+        let Ok(position) = self.find(&self.key_of(name)).await? else { return Ok(false) };
+        self.remove(position..position + 1).await.map(|()| true)
+    }
+
+    /// The positions of about `count` names from `cursor` on, among the first `names` entries,
+    /// and the cursor after them. A name that stays throughout a scan is met at least once.
+    pub(super) async fn scan(
+        &self,
+        cursor: u64,
+        count: u64,
+        names: u64,
+    ) -> Result<(Range<u64>, u64)> {
+        if !self.is_indexed() {
+            return Ok((0..names, 0));
+        }
+        let position_of = async |hash: u64| {
+            let found = self.search(&hash.min(CURSORS).to_be_bytes()).await;
+            found.map(|(Ok(position) | Err(position))| position)
+        };
+        let start = position_of(cursor).await?;
+        let last = start.saturating_add(count.max(1) - 1);
+        if last >= names - 1 {
+            return Ok((start..names, 0));
+        }
+        // Names that share a hash go in one step.
+        let (leaf, slot) = self.locate(last).await?;
+        let next = leaf.key(slot).first_chunk().map_or(0, |hash| u64::from_be_bytes(*hash)) + 1;
+        Ok((start..position_of(next).await?, next % CURSORS))
+    }
+}
