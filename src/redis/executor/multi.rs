@@ -171,7 +171,6 @@ async fn discard(call: &mut Call<'_>) -> Result<()> {
 
 async fn watch(call: &mut Call<'_>) -> Result<()> {
     if call.client.state.queue.is_some() {
-        call.client.state.spoil();
         return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
     }
     let (db, watchers) = (call.db(), &call.service.shared.watchers);
