@@ -13,6 +13,7 @@ mod notify;
 mod number;
 mod pubsub;
 mod resp;
+mod script;
 mod settings;
 mod upkeep;
 mod value;
@@ -37,6 +38,7 @@ pub struct Service {
     position: usize,
     settings: Settings,
     pubsub: PubSub,
+    scripts: script::Scripts,
     shared: executor::Shared,
 }
 
@@ -50,6 +52,7 @@ impl Service {
             position,
             settings: Settings::new(&file),
             pubsub: PubSub::default(),
+            scripts: script::Scripts::default(),
             shared: executor::Shared::open(namespace, engine.workers()).await?,
             engine,
         })

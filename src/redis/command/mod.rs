@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod connection;
 mod definition;
+mod scripting;
 pub mod table;
 
 pub use call::Call;

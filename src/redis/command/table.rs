@@ -12,6 +12,7 @@ use crate::redis::{Error, Result};
 /// `server`.
 const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", super::connection::COMMANDS),
+    ("scripting", super::scripting::COMMANDS),
     ("transactions", crate::redis::executor::multi::COMMANDS),
 ];
 

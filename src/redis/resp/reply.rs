@@ -44,7 +44,11 @@ impl<'a> Reply<'a> {
     }
 
     pub fn simple(&mut self, text: &str) {
-        self.line(b'+', text.as_bytes());
+        self.status(text.as_bytes());
+    }
+
+    pub fn status(&mut self, text: &[u8]) {
+        self.line(b'+', text);
     }
 
     /// `text` starts with the error's code, such as `ERR`.
@@ -59,6 +63,21 @@ impl<'a> Reply<'a> {
     /// The integer 1 or 0, in both protocols.
     pub fn flag(&mut self, value: bool) {
         self.extend(if value { b":1\r\n" } else { b":0\r\n" });
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.flag(value),
+            Protocol::Resp3 => self.line(b'#', if value { b"t" } else { b"f" }),
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.begin_bulk(digits.len() as u64),
+            Protocol::Resp3 => self.output.push(b'('),
+        }
+        self.finish_line(digits);
     }
 
     pub fn double(&mut self, value: f64) {
@@ -76,12 +95,16 @@ impl<'a> Reply<'a> {
 
     /// Text for people, which redis-cli prints without quoting.
     pub fn verbatim(&mut self, text: &[u8]) {
+        self.verbatim_as(*b"txt", text);
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: &[u8]) {
         if self.protocol == Protocol::Resp2 {
             return self.bulk(text);
         }
-        const FORMAT: &[u8] = b"txt:";
-        self.header(b'=', FORMAT.len() + text.len());
-        self.extend(FORMAT);
+        self.header(b'=', format.len() + 1 + text.len());
+        self.extend(&format);
+        self.output.push(b':');
         self.extend(text);
         self.end_line();
     }
@@ -172,9 +195,13 @@ impl<'a> Reply<'a> {
         self.end_line();
     }
 
-    /// A line break in `text` would let a client's own words pass for another reply.
     fn line(&mut self, kind: u8, text: &[u8]) {
         self.output.push(kind);
+        self.finish_line(text);
+    }
+
+    /// A line break in `text` would let a client's own words pass for another reply.
+    fn finish_line(&mut self, text: &[u8]) {
         let flatten = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
         self.output.extend(text.iter().map(flatten));
         self.end_line();
