@@ -2,9 +2,14 @@
 
 mod arguments;
 mod call;
+mod collection;
 mod connection;
 mod definition;
+mod hash;
+mod list;
 mod scripting;
+mod set;
+mod sorted_set;
 pub mod table;
 
 pub use call::Call;

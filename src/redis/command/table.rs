@@ -13,6 +13,10 @@ use crate::redis::{Error, Result};
 const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", super::connection::COMMANDS),
     ("scripting", super::scripting::COMMANDS),
+    ("list", super::list::COMMANDS),
+    ("hash", super::hash::COMMANDS),
+    ("set", super::set::COMMANDS),
+    ("sorted-set", super::sorted_set::COMMANDS),
     ("transactions", crate::redis::executor::multi::COMMANDS),
 ];
 
