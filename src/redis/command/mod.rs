@@ -1,15 +1,20 @@
 //! The commands. Each family declares its own, and `table` lists the families.
 
 mod arguments;
+mod bitmap;
 mod call;
 mod collection;
 mod connection;
+mod deadline;
 mod definition;
 mod hash;
+mod key;
 mod list;
 mod scripting;
 mod set;
+mod sort;
 mod sorted_set;
+mod string;
 pub mod table;
 
 pub use call::Call;

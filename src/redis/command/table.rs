@@ -11,6 +11,11 @@ use crate::redis::{Error, Result};
 /// `list`, `hash`, `set`, `sorted-set`, `transactions`, `scripting`, `pubsub`, `connection` or
 /// `server`.
 const FAMILIES: &[(&str, &[Command])] = &[
+    ("string", super::string::COMMANDS),
+    ("bitmap", super::bitmap::COMMANDS),
+    ("generic", super::key::COMMANDS),
+    ("generic", super::sort::COMMANDS),
+    ("server", super::key::SERVER_COMMANDS),
     ("connection", super::connection::COMMANDS),
     ("scripting", super::scripting::COMMANDS),
     ("list", super::list::COMMANDS),

@@ -165,6 +165,10 @@ impl<'a> Reply<'a> {
         Mark(self.output.len())
     }
 
+    pub fn bulk_at(&mut self, mark: Mark, bytes: &[u8]) {
+        self.insert(mark, |reply| reply.bulk(bytes));
+    }
+
     pub fn array_at(&mut self, mark: Mark, length: u64) {
         self.insert(mark, |reply| reply.array(length));
     }
