@@ -43,7 +43,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// Serves the namespaces of `engine`.
+    /// Serves those namespaces of `engine` that are not for Redis clients.
     pub fn new(engine: Arc<Engine>, node: NodeInfo) -> Self {
         let statistics =
             (0..MAX_NAMESPACES).map(|_| CommandStatistics::new(engine.workers())).collect();
@@ -51,7 +51,10 @@ impl Service {
     }
 
     fn namespaces(&self) -> impl Iterator<Item = (&Namespace, &CommandStatistics)> {
-        self.engine.namespaces().zip(&self.statistics)
+        self.engine
+            .namespaces()
+            .zip(&self.statistics)
+            .filter(|(namespace, _)| !namespace.is_redis())
     }
 
     fn namespace(&self, name: &[u8]) -> Option<(&Namespace, &CommandStatistics)> {

@@ -7,9 +7,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Mistake, Result};
-use super::settings::{NAMESPACE, NETWORK, SERVICE, Setting};
+use super::redis::REDIS;
+use super::settings::{AEROSPIKE_KEYS, NAMESPACE, NETWORK, SERVICE, Setting};
 use super::value::Value;
-use super::{Config, MAX_NAMESPACES, Namespace, Network, Storage, machine, suggest};
+use super::{Config, MAX_NAMESPACES, Namespace, Redis, Storage, machine, suggest};
 
 /// The longest name that Aerospike clients accept.
 const MAX_NAME_BYTES: usize = 31;
@@ -45,7 +46,11 @@ pub(super) fn parse(contents: &[u8]) -> Result<Spanned<DeValue<'_>>> {
         let offset = error.span().unwrap_or_default().start;
         let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
         let line = text[start..].split(['\r', '\n']).next().unwrap_or_default();
-        let line: String = line.trim_ascii().chars().map(reveal).collect();
+        let line = if line.to_lowercase().contains("pass") {
+            "a line that may hold a password".to_owned()
+        } else {
+            line.trim_ascii().chars().map(reveal).collect()
+        };
         Mistake { offset, cause: format!("not valid TOML: {}, in: {line}", error.message()) }
     })?;
     Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
@@ -67,12 +72,12 @@ pub(super) fn read(root: Value<'_>, folder: &Path) -> Result<Config> {
     }
     if let Some(table) = root.get("network") {
         read_table(table, "in [network]", NETWORK, &mut config.network)?;
-        refuse_shared_port(&config.network, table)?;
     }
     config.namespaces = match root.get("namespace") {
         Some(tables) => read_namespaces(tables)?,
-        None => vec![Namespace::default_in(&config.service.work_directory)],
+        None => Namespace::defaults_in(&config.service.work_directory),
     };
+    refuse_shared_port(&config, root)?;
     Ok(config)
 }
 
@@ -82,8 +87,15 @@ fn read_table<T>(
     settings: &[Setting<T>],
     into: &mut T,
 ) -> Result<()> {
-    let known: Vec<_> = settings.iter().map(|setting| setting.key).collect();
-    refuse_unknown_keys(table, place, &known)?;
+    refuse_unknown_keys(table, place, &keys(settings).collect::<Vec<_>>())?;
+    read_settings(table, settings, into)
+}
+
+fn keys<T>(settings: &[Setting<T>]) -> impl Iterator<Item = &'static str> {
+    settings.iter().map(|setting| setting.key)
+}
+
+fn read_settings<T>(table: Value<'_>, settings: &[Setting<T>], into: &mut T) -> Result<()> {
     for setting in settings {
         if let Some(value) = table.get(setting.key) {
             (setting.read)(into, value)?;
@@ -99,14 +111,17 @@ fn refuse_unknown_keys(table: Value<'_>, place: &str, known: &[&'static str]) ->
     }
 }
 
-fn refuse_shared_port(network: &Network, table: Value<'_>) -> Result<()> {
-    let listeners = network.listeners();
-    for (position, &(key, address)) in listeners.iter().enumerate() {
+fn refuse_shared_port(config: &Config, root: Value<'_>) -> Result<()> {
+    let listeners = config.listeners();
+    for (position, (keys, address)) in listeners.iter().enumerate() {
         let mut earlier = listeners.iter().take(position);
-        if let Some(&(other, taken)) = earlier.find(|(_, taken)| overlap(address, *taken)) {
-            return Err(table.get(key).or(table.get(other)).unwrap_or(table).mistake(
-                format_args!("`{other}` ({taken}) and `{key}` ({address}) need different ports"),
-            ));
+        if let Some((other, taken)) = earlier.find(|(_, taken)| overlap(*address, *taken)) {
+            let written = |keys: &[_]| keys.iter().try_fold(root, |table, key| table.get(*key));
+            let place = written(keys).or(written(other)).unwrap_or(root);
+            let (key, other) = (keys.join("."), other.join("."));
+            return Err(place.mistake(format_args!(
+                "`{other}` ({taken}) and `{key}` ({address}) need different ports"
+            )));
         }
     }
     Ok(())
@@ -142,13 +157,31 @@ fn read_namespace(table: Value<'_>) -> Result<Namespace> {
         )));
     }
     let mut namespace = Namespace::new(name, Storage::Devices(Vec::new()));
-    read_table(table, &format!("in [namespace.{name}]"), NAMESPACE, &mut namespace)?;
+    let known: Vec<_> = keys(NAMESPACE).chain(keys(REDIS)).collect();
+    refuse_unknown_keys(table, &format!("in [namespace.{name}]"), &known)?;
+    read_settings(table, NAMESPACE, &mut namespace)?;
+    namespace.redis = read_redis(table)?;
     if namespace.storage.is_memory() {
         check_memory_keys(table)?;
     } else {
         check_device_keys(table)?;
     }
     Ok(namespace)
+}
+
+fn read_redis(table: Value<'_>) -> Result<Option<Redis>> {
+    let Some(address) = table.get("redis") else {
+        return match keys(REDIS).find_map(|key| table.get(key)) {
+            Some(value) => Err(value.invalid("applies only with `redis = \"ADDRESS\"`")),
+            None => Ok(None),
+        };
+    };
+    if let Some(value) = AEROSPIKE_KEYS.iter().find_map(|key| table.get(key)) {
+        return Err(value.invalid("does not apply to a namespace that has `redis`"));
+    }
+    let mut redis = Redis::new(address.address()?);
+    read_settings(table, REDIS, &mut redis)?;
+    Ok(Some(redis))
 }
 
 fn check_memory_keys(table: Value<'_>) -> Result<()> {

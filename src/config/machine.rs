@@ -25,12 +25,13 @@ enum Identity {
 }
 
 pub(super) fn check(config: &Config, root: Value<'_>) -> Result<()> {
-    for (key, mut address) in config.network.listeners() {
+    for (keys, mut address) in config.listeners() {
         // Any port will do: the node that this file describes may hold its own.
         address.set_port(0);
         TcpListener::bind(address).map_err(|error| {
-            let cause = format!("`{key}`: this machine cannot listen on {}: {error}", address.ip());
-            nearest(root, &["network", key]).mistake(cause)
+            let (key, ip) = (keys[keys.len() - 1], address.ip());
+            nearest(root, &keys)
+                .mistake(format_args!("`{key}`: this machine cannot listen on {ip}: {error}"))
         })?;
     }
     let work_directory = &config.service.work_directory;

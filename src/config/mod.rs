@@ -1,8 +1,8 @@
 //! A node's settings, read from TOML and checked.
 //!
-//! `settings` declares each key once: how it is read and how it is shown. Adding a setting takes a
-//! field here, an entry there and a row in `docs/configuration.md`. A reload changes it unless
-//! `plan` lists it as fixed.
+//! `settings` and `redis` declare each key once: how it is read and how it is shown. Adding a
+//! setting takes a field, an entry there and a row in `docs/configuration.md`. A reload changes it
+//! unless `plan` lists it as fixed.
 
 mod error;
 mod events;
@@ -216,10 +216,20 @@ impl Config {
         self.namespaces.iter().find(|namespace| namespace.name == name)
     }
 
+    /// Each address that is opened, after the keys that lead to its setting.
+    fn listeners(&self) -> Vec<(Vec<&str>, SocketAddr)> {
+        let Network { aerospike, admin } = self.network;
+        let own = [(vec!["network", "aerospike"], aerospike), (vec!["network", "admin"], admin)];
+        let redis = self.namespaces.iter().filter_map(|namespace| {
+            Some((vec!["namespace", &namespace.name, "redis"], namespace.redis.as_ref()?.address))
+        });
+        own.into_iter().chain(redis).collect()
+    }
+
     fn default_in(folder: &Path) -> Self {
         let work_directory = folder.join("drumlin-data");
         Self {
-            namespaces: vec![Namespace::default_in(&work_directory)],
+            namespaces: Namespace::defaults_in(&work_directory),
             service: Service {
                 work_directory,
                 threads: None,
@@ -235,18 +245,15 @@ impl Config {
     }
 }
 
-impl Network {
-    /// Each address that is opened, after its key.
-    fn listeners(&self) -> [(&'static str, SocketAddr); 2] {
-        [("aerospike", self.aerospike), ("admin", self.admin)]
-    }
-}
-
 impl Namespace {
-    /// The namespace of a node that was given none.
-    fn default_in(work_directory: &Path) -> Self {
-        let paths = vec![work_directory.join("test.dat")];
-        Self::new("test", Storage::Files { paths, size: 16 << 30 })
+    /// The namespaces of a node that was given none.
+    fn defaults_in(work_directory: &Path) -> Vec<Self> {
+        let named = |name| {
+            let paths = vec![work_directory.join(format!("{name}.dat"))];
+            Self::new(name, Storage::Files { paths, size: 16 << 30 })
+        };
+        let redis = Some(Redis::new((Ipv4Addr::LOCALHOST, 6379).into()));
+        vec![named("test"), Self { redis, ..named("redis") }]
     }
 
     /// The memory that it may take whatever its index holds.

@@ -4,8 +4,9 @@ use std::fmt::{self, Display, Formatter};
 use std::mem::discriminant;
 use std::path::PathBuf;
 
+use super::redis::REDIS;
 use super::settings::{NAMESPACE, NETWORK, SERVICE, Setting};
-use super::{Config, Namespace, Storage};
+use super::{Config, Namespace, Redis, Storage};
 
 /// The settings that a running node cannot change. It takes any other from a reload.
 const FIXED_KEYS: &[&str] = &[
@@ -18,6 +19,7 @@ const FIXED_KEYS: &[&str] = &[
     "filesize",
     "data-size",
     "durability",
+    "redis",
 ];
 /// Compared path by path, as their order and spelling mean nothing.
 const PATH_LIST_KEYS: &[&str] = &["devices", "files"];
@@ -67,8 +69,15 @@ impl Plan {
                     let (from, to) = (kind(&old.storage), kind(&new.storage));
                     refused.push(format!("[{table}] storage: {from} -> {to}"));
                 }
+                Some(new) if old.redis.is_some() != new.redis.is_some() => {
+                    let change = if new.redis.is_some() { "added" } else { "removed" };
+                    refused.push(format!("[{table}] redis: {change}"));
+                }
                 Some(new) => {
                     plan.compare(&table, NAMESPACE, old, new);
+                    if let (Some(old), Some(new)) = (&old.redis, &new.redis) {
+                        plan.compare_redis(&table, old, new);
+                    }
                     plan.device_changes.extend(DeviceChange::between(old, new));
                 }
             }
@@ -87,6 +96,15 @@ impl Plan {
             .chain(self.device_changes.iter().map(DeviceChange::to_string))
             .chain(added)
             .collect()
+    }
+
+    fn compare_redis(&mut self, table: &str, old: &Redis, new: &Redis) {
+        self.compare(table, REDIS, old, new);
+        if old.password != new.password {
+            let hidden = |redis: &Redis| redis.password.map_or("(none)", |_| "(hidden)").into();
+            let (table, from, to) = (table.to_owned(), hidden(old), hidden(new));
+            self.setting_changes.push(SettingChange { table, key: "requirepass", from, to });
+        }
     }
 
     fn compare<T>(&mut self, table: &str, settings: &[Setting<T>], old: &T, new: &T) {

@@ -2,9 +2,12 @@
 
 use std::fmt::{self, Debug, Formatter};
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::EventClass;
+use super::settings::{Setting, number, or_word, text};
+use super::units::show_size;
 
 /// How a namespace is served over RESP. `CONFIG SET` changes a copy of this.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +37,13 @@ pub struct Redis {
 }
 
 impl Redis {
+    /// What each of the limits on memory may be.
+    pub const LIMIT_BYTES: RangeInclusive<u64> = 1 << 20..=64 << 30;
+    /// What the limit on a script's time may be, in milliseconds.
+    pub const SCRIPT_MS: RangeInclusive<u64> = 1..=86_400_000;
+    /// How long the slow log may be.
+    pub const SLOWLOG_LEN: RangeInclusive<u64> = 0..=1_000_000;
+
     /// Served at `address`, with every other setting at its default.
     pub fn new(address: SocketAddr) -> Self {
         Self {
@@ -68,3 +78,94 @@ impl Debug for Password {
         f.write_str("Password(..)")
     }
 }
+
+/// The keys of a `[namespace.NAME]` table that has `redis`.
+pub(super) const REDIS: &[Setting<Redis>] = &[
+    Setting {
+        key: "redis",
+        read: |redis, value| value.address().map(|address| redis.address = address),
+        show: |redis| text(redis.address),
+    },
+    Setting {
+        key: "redis-mode",
+        read: |_, value| {
+            if value.is_word("cluster") || value.is_word("proxy") {
+                return Err(value.invalid("only \"standalone\" is supported by this version"));
+            }
+            value.choice(&[("standalone", ())])
+        },
+        show: |_| text("standalone"),
+    },
+    Setting {
+        key: "requirepass",
+        read: |redis, value| {
+            value.secret().map(|secret| redis.password = Some(Password::new(secret.as_bytes())))
+        },
+        show: |_| None,
+    },
+    Setting {
+        key: "protected-mode",
+        read: |redis, value| value.flag().map(|is_on| redis.protected_mode = is_on),
+        show: |redis| Some(redis.protected_mode.into()),
+    },
+    Setting {
+        key: "notify-keyspace-events",
+        read: |redis, value| {
+            const WANTED: &str = "letters from \"Ag$lshzxeKEtmdn\", such as \"Egx\"";
+            let classes = EventClass::from_letters(value.text(WANTED)?.as_bytes());
+            redis.keyspace_events = classes.ok_or_else(|| value.expected(WANTED))?;
+            Ok(())
+        },
+        show: |redis| text(redis.keyspace_events.letters()),
+    },
+    Setting {
+        key: "busy-reply-threshold",
+        read: |redis, value| {
+            redis.busy_reply_threshold = Duration::from_millis(value.integer(Redis::SCRIPT_MS)?);
+            Ok(())
+        },
+        show: |redis| number(redis.busy_reply_threshold.as_millis()),
+    },
+    Setting {
+        key: "script-time-limit",
+        read: |redis, value| {
+            redis.script_time_limit = Duration::from_millis(value.integer(Redis::SCRIPT_MS)?);
+            Ok(())
+        },
+        show: |redis| number(redis.script_time_limit.as_millis()),
+    },
+    Setting {
+        key: "script-memory-limit",
+        read: |redis, value| {
+            value.size(Redis::LIMIT_BYTES).map(|it| redis.script_memory_limit = it)
+        },
+        show: |redis| text(show_size(redis.script_memory_limit)),
+    },
+    Setting {
+        key: "slowlog-log-slower-than",
+        read: |redis, value| {
+            let micros = (!value.is_word("never")).then(|| value.integer(0..=u32::MAX));
+            let micros = micros.transpose().map_err(or_word("never"))?;
+            redis.slowlog_threshold = micros.map(|micros| Duration::from_micros(micros.into()));
+            Ok(())
+        },
+        show: |redis| redis.slowlog_threshold.map_or(text("never"), |it| number(it.as_micros())),
+    },
+    Setting {
+        key: "slowlog-max-len",
+        read: |redis, value| value.integer(Redis::SLOWLOG_LEN).map(|it| redis.slowlog_max_len = it),
+        show: |redis| number(redis.slowlog_max_len),
+    },
+    Setting {
+        key: "client-query-buffer-limit",
+        read: |redis, value| value.size(Redis::LIMIT_BYTES).map(|it| redis.query_buffer_limit = it),
+        show: |redis| text(show_size(redis.query_buffer_limit)),
+    },
+    Setting {
+        key: "pubsub-buffer-limit",
+        read: |redis, value| {
+            value.size(Redis::LIMIT_BYTES).map(|it| redis.pubsub_buffer_limit = it)
+        },
+        show: |redis| text(show_size(redis.pubsub_buffer_limit)),
+    },
+];

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::{Mistake, Result};
+use super::redis::REDIS;
 use super::units::{show_seconds, show_size};
 use super::value::Value;
 use super::{
@@ -28,7 +29,12 @@ pub(super) fn all_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
     (SERVICE.iter().map(|setting| ("[service]", setting.key)))
         .chain(NETWORK.iter().map(|setting| ("[network]", setting.key)))
         .chain(NAMESPACE.iter().map(|setting| ("[namespace.NAME]", setting.key)))
+        .chain(REDIS.iter().map(|setting| ("[namespace.NAME]", setting.key)))
 }
+
+/// Refused in a namespace that has `redis`, where they would do nothing or cut values short.
+pub(super) const AEROSPIKE_KEYS: &[&str] =
+    &["default-ttl", "transaction-pending-limit", "max-record-size"];
 
 const IO_MODES: &[(&str, IoMode)] =
     &[("auto", IoMode::Auto), ("io-uring", IoMode::IoUring), ("portable", IoMode::Portable)];
@@ -287,6 +293,13 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
     },
 ];
 
+impl Namespace {
+    /// Its `eviction` setting, as it is written.
+    pub fn eviction_name(&self) -> &'static str {
+        EVICTIONS.iter().find(|(_, policy)| *policy == self.eviction).map_or("", |(name, _)| name)
+    }
+}
+
 fn read_paths(list: Value<'_>) -> Result<Vec<PathBuf>> {
     let items = list.items();
     let count = items.len();
@@ -334,18 +347,18 @@ fn size_or(word: &str, size: Option<u64>) -> Option<toml::Value> {
 }
 
 /// Mentions the word that a setting accepts in place of a number.
-fn or_word(word: &str) -> impl FnOnce(Mistake) -> Mistake {
+pub(super) fn or_word(word: &str) -> impl FnOnce(Mistake) -> Mistake {
     move |mistake| Mistake {
         cause: format!("{} ({word:?} is allowed too)", mistake.cause),
         ..mistake
     }
 }
 
-fn text(value: impl ToString) -> Option<toml::Value> {
+pub(super) fn text(value: impl ToString) -> Option<toml::Value> {
     Some(value.to_string().into())
 }
 
-fn number(value: impl TryInto<i64>) -> Option<toml::Value> {
+pub(super) fn number(value: impl TryInto<i64>) -> Option<toml::Value> {
     value.try_into().ok().map(toml::Value::Integer)
 }
 

@@ -5,15 +5,19 @@ use super::settings;
 use super::value::Value;
 
 /// Keys of features that this version lacks. Ignoring them would mislead.
-const UNSUPPORTED: &[&str] = &["cluster", "redis", "redis-mode"];
+const UNSUPPORTED: &[&str] = &["cluster"];
 
-/// Aerospike's names for things that have another name here.
+/// Aerospike's and Redis's names for things that have another name here.
 const ALIASES: &[(&str, &str)] = &[
     ("service-threads", "threads"),
     ("address", "aerospike"),
     ("port", "aerospike"),
     ("storage-engine", "storage"),
     ("commit-to-device", "durability"),
+    ("password", "requirepass"),
+    ("maxmemory-policy", "eviction"),
+    ("lua-time-limit", "busy-reply-threshold"),
+    ("client-output-buffer-limit", "pubsub-buffer-limit"),
 ];
 
 /// The form in which keys and words are compared.

@@ -155,8 +155,12 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
         ("device = 'b'", "did you mean `devices`?"),
         ("threads = 1", "`threads` belongs under [service]"),
         ("colour = 1", "expected one of devices, files,"),
-        ("redis = '127.0.0.1:6379'", "`redis` is not supported by this version"),
-        ("redis-mode = 'proxy'", "not supported by this version"),
+        ("redis = 6379", "an IP address and a port"),
+        (
+            "redis = '127.0.0.1:3000'",
+            "`network.aerospike` (127.0.0.1:3000) and `namespace.a.redis`",
+        ),
+        ("requirepass = 'x'", "applies only with `redis"),
         ("[cluster]", "`cluster` is not supported by this version"),
         ("[netwrok]", "did you mean `network`?"),
         ("default-ttl = '30M'", "write \"30min\" or \"30months\""),
@@ -178,6 +182,66 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
         ("stop-writes-used-pct = 0.9", "from 1 to 100, found 0.9"),
     ] {
         assert_refused(load(format!("{NAMESPACE}{setting}\n")), 4, cause);
+    }
+}
+
+#[test]
+fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
+    let folder = TempDir::new().unwrap();
+    let settings = "
+        redis = '127.0.0.1:0'
+        redis-mode = 'standalone'
+        requirepass = 'hunter2'
+        protected-mode = false
+        notify-keyspace-events = 'Egx'
+        busy-reply-threshold = 100
+        script-time-limit = 2000
+        script-memory-limit = '3MiB'
+        slowlog-log-slower-than = 'never'
+        slowlog-max-len = 4
+        client-query-buffer-limit = '5MiB'
+        pubsub-buffer-limit = '6MiB'";
+    let expected = Redis {
+        address: "127.0.0.1:0".parse().unwrap(),
+        password: Some(Password::new(b"hunter2")),
+        protected_mode: false,
+        keyspace_events: EventClass::KEYEVENT | EventClass::GENERIC | EventClass::EXPIRED,
+        busy_reply_threshold: Duration::from_millis(100),
+        script_time_limit: Duration::from_secs(2),
+        script_memory_limit: 3 << 20,
+        slowlog_threshold: None,
+        slowlog_max_len: 4,
+        query_buffer_limit: 5 << 20,
+        pubsub_buffer_limit: 6 << 20,
+    };
+    let config = load_in(&folder, format!("{NAMESPACE}{settings}")).unwrap();
+    assert_eq!(config.namespaces[0].redis.as_ref(), Some(&expected));
+    let printed = load_in(&folder, config.to_string()).unwrap();
+    assert_eq!(printed.namespaces[0].redis, Some(Redis { password: None, ..expected }));
+    assert!(!format!("{config} {config:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_mistake_in_a_redis_namespace_names_its_cause_but_no_password() {
+    let with = |setting| load(format!("{NAMESPACE}redis = '127.0.0.1:6379'\n{setting}\n"));
+    for (setting, cause) in [
+        ("redis-mode = 'cluster'", "only \"standalone\" is supported"),
+        ("default-ttl = '1d'", "does not apply to a namespace that has `redis`"),
+        ("max-record-size = '1MiB'", "does not apply"),
+        ("transaction-pending-limit = 5", "does not apply"),
+        ("notify-keyspace-events = 'Q'", "expected letters from"),
+        ("protected-mode = 'no'", "true or false"),
+        ("requirepass = ''", "not empty"),
+        ("requirepass = 271828", "text in quotes"),
+        ("requirepass = a271828", "not valid TOML"),
+        ("password = '271828'", "did you mean `requirepass`?"),
+        (
+            "[namespace.b]\nredis = '0.0.0.0:6379'\nfiles = 'b'\nfilesize = '1GiB'",
+            "different ports",
+        ),
+    ] {
+        assert!(!with(setting).unwrap_err().to_string().contains("271828"), "{setting}");
+        assert_refused(with(setting), if setting.starts_with('[') { 6 } else { 5 }, cause);
     }
 }
 

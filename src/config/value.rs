@@ -34,7 +34,7 @@ impl<'a> Value<'a> {
         self.mistake(format_args!("`{}`: {cause}", self.key))
     }
 
-    fn expected(self, wanted: &str) -> Mistake {
+    pub fn expected(self, wanted: &str) -> Mistake {
         let found = match self.toml.get_ref() {
             DeValue::String(text) => format!("{text:?}"),
             DeValue::Integer(number) => number.to_string(),
@@ -72,8 +72,18 @@ impl<'a> Value<'a> {
         }
     }
 
-    fn text(self, wanted: &str) -> Result<&'a str> {
+    pub fn text(self, wanted: &str) -> Result<&'a str> {
         self.toml.get_ref().as_str().ok_or_else(|| self.expected(wanted))
+    }
+
+    /// Text that no message may repeat.
+    pub fn secret(self) -> Result<&'a str> {
+        let text = self.toml.get_ref().as_str().filter(|text| !text.is_empty());
+        text.ok_or_else(|| self.invalid("expected text in quotes, and not empty"))
+    }
+
+    pub fn flag(self) -> Result<bool> {
+        self.toml.get_ref().as_bool().ok_or_else(|| self.expected("true or false, without quotes"))
     }
 
     /// A whole number that is not negative, quoted or not.

@@ -21,6 +21,7 @@ use crate::storage::{self, Found, Store, View};
 /// A key space with its own storage and limits.
 pub struct Namespace {
     name: String,
+    is_redis: bool,
     store: Arc<Store>,
     /// Which versions count as written.
     pub(super) view: View,
@@ -60,6 +61,7 @@ impl Namespace {
         let config = store.config();
         Self {
             name: config.name.clone(),
+            is_redis: config.redis.is_some(),
             store,
             view: if config.durability == Durability::Sync { View::Durable } else { View::Latest },
             loader: Loader::default(),
@@ -74,6 +76,11 @@ impl Namespace {
     /// The name that clients use.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it has the `redis` setting, which no reload changes.
+    pub fn is_redis(&self) -> bool {
+        self.is_redis
     }
 
     /// The settings in force. Not to be held for long.

@@ -1,6 +1,6 @@
 //! The Redis protocol, from a connection's bytes to engine calls and back. It has no sockets.
 //!
-//! A session cuts one connection's input into requests, `executor` runs them in transactions,
+//! A [`Session`] cuts one connection's input into requests, `executor` runs them in transactions,
 //! and `command` has their handlers. `docs/redis.md` states what clients can rely on.
 
 mod client;
@@ -14,31 +14,54 @@ mod number;
 mod pubsub;
 mod resp;
 mod script;
+mod session;
 mod settings;
+mod slowlog;
+mod statistics;
 mod upkeep;
+mod uptime;
 mod value;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use tracing::warn;
 
+pub use session::{Next, Session};
+
+use crate::config::Config;
 use crate::engine::{Engine, Namespace, Worker};
-use client::Client;
+use client::{Client, Clients, Pause};
 use command::Request;
 use error::{Abort, Error, Result};
+use keyspace::DATABASES;
 use pubsub::PubSub;
 use resp::{Protocol, Reply};
 use settings::Settings;
+use slowlog::SlowLog;
+use statistics::{Figure, Statistics};
+use uptime::Uptime;
+
+/// The Redis release whose dialect is spoken. Clients choose what to send by it.
+const VERSION: &str = "7.4.0";
 
 /// The state that all connections to one namespace share, on every thread.
 pub struct Service {
     engine: Arc<Engine>,
     /// The namespace's place in the engine.
     position: usize,
-    settings: Settings,
+    /// Tells this run from others, as 40 hex digits.
+    run_id: String,
+    settings: Arc<Settings>,
+    clients: Clients,
+    pause: Pause,
     pubsub: PubSub,
     scripts: script::Scripts,
+    statistics: Statistics,
+    slowlog: SlowLog,
+    uptime: Uptime,
     shared: executor::Shared,
 }
 
@@ -48,12 +71,19 @@ impl Service {
         let found = engine.namespaces().enumerate().find(|(_, it)| it.name() == name);
         let (position, namespace) = found.context("no such namespace")?;
         let file = namespace.config().redis.clone().context("not a Redis namespace")?;
+        let settings = Arc::new(Settings::new(&file));
         Ok(Self {
             position,
-            settings: Settings::new(&file),
-            pubsub: PubSub::default(),
             scripts: script::Scripts::default(),
             shared: executor::Shared::open(namespace, engine.workers()).await?,
+            run_id: std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect(),
+            clients: Clients::default(),
+            pause: Pause::default(),
+            pubsub: PubSub::new(Arc::clone(&settings)),
+            settings,
+            statistics: Statistics::new(engine.workers()),
+            slowlog: SlowLog::default(),
+            uptime: Uptime::default(),
             engine,
         })
     }
@@ -63,6 +93,61 @@ impl Service {
         self.engine.namespaces().nth(self.position).expect("namespaces are never removed")
     }
 
+    /// Starts a connection that a client at `address` made to `local_address`.
+    pub fn connect<'a>(
+        &'a self,
+        worker: &'a Worker,
+        address: SocketAddr,
+        local_address: SocketAddr,
+    ) -> Session<'a> {
+        self.statistics.add(worker, Figure::Connections, 1);
+        let peer = self.clients.add(address, local_address, self.uptime.seconds());
+        Session::new(self, worker, Client::new(peer, self))
+    }
+
+    /// Counts a connection that the node has no room for. Returns what to tell it.
+    pub fn turn_away(&self) -> &'static [u8] {
+        self.statistics.count_rejected_connection();
+        b"-ERR max number of clients reached\r\n"
+    }
+
+    /// Does this worker's share of the background work. Ends when the namespace closes.
+    pub async fn run_on(&self, worker: &Worker) {
+        executor::run_on(self, worker).await;
+    }
+
+    /// Keeps the coarse clock that spares requests from reading a real one. Never ends.
+    pub async fn keep_time(self: Arc<Self>) {
+        self.uptime.run(|| self.statistics.totals().commands()).await;
+    }
+
+    /// Puts in force what has changed in the node's file.
+    pub fn follow(&self, config: &Config) {
+        let name = self.namespace().name();
+        let Some(file) = config.namespace(name).and_then(|it| it.redis.as_ref()) else { return };
+        self.settings.follow(file, config.service.proto_fd_max);
+        if !file.address.ip().is_loopback() && !self.settings.has_password() {
+            let fate = if self.settings.current().protected_mode { "refused" } else { "let in" };
+            warn!(
+                namespace = name,
+                "there is no `requirepass`; other machines' clients are {fate}"
+            );
+        }
+    }
+
     /// Counts a command that has run, and keeps it in the slow log if it belongs there.
-    fn record(&self, _: &Worker, _: &Client, _: Request<'_>, _: Duration, _: Option<&[u8]>) {}
+    fn record(
+        &self,
+        worker: &Worker,
+        client: &Client,
+        request: Request<'_>,
+        elapsed: Duration,
+        error: Option<&[u8]>,
+    ) {
+        self.statistics.count_call(worker, request.command, elapsed, error);
+        if self.settings.is_slow(elapsed) {
+            let capacity = self.settings.current().slowlog_max_len;
+            self.slowlog.add(request, elapsed, &client.peer, capacity);
+        }
+    }
 }

@@ -12,6 +12,7 @@ use tracing::{info, warn};
 use super::devices::Rearrangement;
 use super::listener::Listener;
 use super::namespaces::Namespaces;
+use super::redis_ports::{self, Claim, RedisPorts};
 use super::stores;
 use super::work_directory::WorkDirectory;
 use crate::admin::{Action, Order, Outcome};
@@ -27,7 +28,8 @@ pub struct Control<'a> {
     pub recovery: Recovery,
     pub directory: Arc<Mutex<WorkDirectory>>,
     pub namespaces: &'a mut Namespaces,
-    pub listener: &'a Listener,
+    pub listener: &'a mut Listener,
+    pub redis_ports: RedisPorts,
 }
 
 /// A reload that has passed every check, and of which only added devices are in force yet.
@@ -35,6 +37,7 @@ struct Reload {
     wanted: Config,
     plan: Plan,
     opened: Vec<Opened>,
+    claims: Vec<Claim>,
 }
 
 impl Control<'_> {
@@ -84,7 +87,7 @@ impl Control<'_> {
         let (engine, recovery) = (Arc::clone(&self.namespaces.engine), self.recovery.clone());
         let prepare =
             move || Reload::prepare(&source, &running, &engine, &mut directory.lock(), &recovery);
-        let Reload { wanted, plan, opened } = spawn_blocking(prepare).await??;
+        let Reload { wanted, plan, opened, claims } = spawn_blocking(prepare).await??;
 
         for (opened, config) in opened.into_iter().zip(&plan.new_namespaces) {
             self.namespaces.start(opened)?;
@@ -96,6 +99,8 @@ impl Control<'_> {
         }
         self.listener.set_limit(wanted.service.proto_fd_max);
         self.config = wanted;
+        self.redis_ports.follow(&self.config);
+        self.redis_ports.open(claims, &self.namespaces.engine, &self.config, self.listener).await?;
         Ok(plan.describe())
     }
 }
@@ -111,9 +116,10 @@ impl Reload {
     ) -> anyhow::Result<Self> {
         let wanted = source.load()?;
         let plan = Plan::between(running, &wanted)?;
+        let claims = redis_ports::claim(&plan.new_namespaces)?;
         let rearrangements = Rearrangement::examine_all(engine, &wanted)?;
         let opened = stores::open(&plan.new_namespaces, directory, recovery)?;
         rearrangements.into_iter().try_for_each(|it| it.apply(directory))?;
-        Ok(Self { wanted, plan, opened })
+        Ok(Self { wanted, plan, opened, claims })
     }
 }

@@ -1,7 +1,6 @@
 //! Accepting connections.
 
-use std::cell::Cell;
-use std::io;
+use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,16 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinSet;
 use tracing::warn;
 
-use super::worker::Workers;
+use super::worker::{Job, Jobs, Service};
 
 const BACKLOG: u32 = 4096;
 /// How long a silent peer goes before TCP asks whether it is still there.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Claims the address of a `[network]` setting. Connections are refused until [`listen`].
+/// Claims the address of a setting. Connections are refused until [`listen`].
 pub fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -41,33 +41,60 @@ impl Drop for Seat {
     }
 }
 
+/// Every port that clients connect to.
 pub struct Listener {
-    socket: TcpListener,
+    dealer: Arc<Dealer>,
+    ports: JoinSet<()>,
+}
+
+struct Dealer {
+    workers: Vec<Jobs>,
     open: Arc<AtomicUsize>,
-    limit: Cell<usize>,
+    limit: AtomicUsize,
 }
 
 impl Listener {
-    pub fn new(socket: TcpListener, limit: usize) -> Self {
-        Self { socket, open: Arc::default(), limit: Cell::new(limit) }
+    pub fn new(workers: Vec<Jobs>, limit: usize) -> Self {
+        let dealer = Dealer { workers, open: Arc::default(), limit: limit.into() };
+        Self { dealer: Arc::new(dealer), ports: JoinSet::new() }
     }
 
     /// Connections that are already open stay so, even above a lower limit.
     pub fn set_limit(&self, limit: usize) {
-        self.limit.set(limit);
+        self.dealer.limit.store(limit, Relaxed);
     }
 
     /// The number of open connections, kept up to date.
     pub fn connections(&self) -> Arc<AtomicUsize> {
-        Arc::clone(&self.open)
+        Arc::clone(&self.dealer.open)
     }
 
-    /// Hands connections to the workers in turn, for as long as it is polled.
-    pub async fn deal_to(&self, workers: &Workers) {
+    /// Has the workers run `service` for the connections of `port`.
+    pub fn serve(&mut self, port: TcpListener, service: Service) {
+        let dealer = Arc::clone(&self.dealer);
+        if let Service::Redis(service) = &service {
+            dealer.workers.iter().for_each(|it| hand(it, Job::Maintain(Arc::clone(service))));
+        }
+        self.ports.spawn(async move { dealer.deal(&port, &service).await });
+    }
+
+    /// Closes the ports, and lets go of the workers.
+    pub async fn close(mut self) {
+        self.ports.shutdown().await;
+    }
+}
+
+fn hand(worker: &Jobs, job: Job) {
+    worker.send(job).expect("a worker runs until it is told to stop");
+}
+
+impl Dealer {
+    /// Hands connections to the workers in turn.
+    async fn deal(&self, port: &TcpListener, service: &Service) {
         let mut warned: Option<Instant> = None;
-        for worker in workers.iter().cycle() {
-            match self.accept().await {
-                Ok((stream, seat)) => worker.hand(stream, seat),
+        for worker in self.workers.iter().cycle() {
+            match self.accept(port, service).await {
+                Ok((stream, seat)) => hand(worker, Job::Converse(stream, seat, service.clone())),
                 Err(error) => {
                     if warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
                         warned = Some(Instant::now());
@@ -80,15 +107,19 @@ impl Listener {
         }
     }
 
-    async fn accept(&self) -> io::Result<(TcpStream, Seat)> {
-        let (stream, _) = self.socket.accept().await?;
-        let (already_open, seat) = (self.open.fetch_add(1, Relaxed), Seat(self.connections()));
-        let limit = self.limit.get();
+    async fn accept(&self, port: &TcpListener, service: &Service) -> io::Result<(TcpStream, Seat)> {
+        let mut stream = port.accept().await?.0.into_std()?;
+        let (already_open, seat) = (self.open.fetch_add(1, Relaxed), Seat(Arc::clone(&self.open)));
+        let limit = self.limit.load(Relaxed);
         if already_open >= limit {
+            if let Service::Redis(service) = service {
+                // It fits in any new socket's buffer, and is only a courtesy.
+                drop(stream.write_all(service.turn_away()));
+            }
             return Err(io::Error::other(format!("proto-fd-max ({limit}) are open")));
         }
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        Ok((stream.into_std()?, seat))
+        Ok((stream, seat))
     }
 }

@@ -9,6 +9,7 @@ mod control;
 mod devices;
 mod listener;
 mod namespaces;
+mod redis_ports;
 mod stores;
 mod work_directory;
 mod worker;
@@ -27,15 +28,16 @@ use tracing::{info, warn};
 pub use stores::{blank_device, check, format, inspect};
 
 use crate::admin::{self, Health};
-use crate::aerospike::{NodeInfo, Service};
+use crate::aerospike::{self, NodeInfo};
 use crate::config::{Config, Source};
 use crate::storage::Recovery;
 use control::Control;
 use devices::Rearrangement;
 use listener::Listener;
 use namespaces::Namespaces;
+use redis_ports::RedisPorts;
 use work_directory::WorkDirectory;
-use worker::Workers;
+use worker::{Service, Workers};
 
 /// How many of an operator's actions may wait for the one in progress.
 const WAITING_ORDERS: usize = 16;
@@ -63,6 +65,7 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     let threads = recovery.threads;
     // Ports are claimed first, since recovery can be long and a clash should not wait for it.
     let aerospike = listener::bind("aerospike", config.network.aerospike)?;
+    let redis_claims = redis_ports::claim(&config.namespaces)?;
     let admin = listener::listen(listener::bind("admin", config.network.admin)?)?;
     let (aerospike_address, admin_address) = (aerospike.local_addr()?, admin.local_addr()?);
     let health = Health::default();
@@ -96,18 +99,21 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
         rearranged = rearranging => rearranged??,
         () = &mut stop => return Ok(()),
     };
-    let listener = Listener::new(listener::listen(aerospike)?, config.service.proto_fd_max);
+    let workers = Workers::start(&engine, config.service.io).await?;
+    let mut listener = Listener::new(workers.jobs(), config.service.proto_fd_max);
     let node = NodeInfo {
         name: directory.node_name().to_owned(),
         port: aerospike_address.port(),
         connections: listener.connections(),
     };
-    let service = Arc::new(Service::new(Arc::clone(&engine), node));
-    let workers = Workers::start(&engine, &service, config.service.io).await?;
+    let service = Arc::new(aerospike::Service::new(Arc::clone(&engine), node));
+    let mut redis_ports = RedisPorts::default();
+    redis_ports.open(redis_claims, &engine, &config, &mut listener).await?;
+    listener.serve(listener::listen(aerospike)?, Service::Aerospike(service));
     health.set_serving(true);
     info!(
         node = directory.node_name(), aerospike = %aerospike_address, admin = %admin_address,
-        threads, io = workers.io_path(), "ready"
+        redis = redis_ports.addresses(), threads, io = workers.io_path(), "ready"
     );
 
     // Shared, so that the directory stays claimed until the last write.
@@ -119,15 +125,15 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
         recovery: Recovery { accept_loss: false, ..recovery },
         directory: Arc::clone(&directory),
         namespaces: &mut namespaces,
-        listener: &listener,
+        listener: &mut listener,
+        redis_ports,
     };
     tokio::select! {
-        () = listener.deal_to(&workers) => {}
         () = control.obey(orders, hangups) => {}
         () = stop => info!("stopping"),
     }
     health.set_serving(false);
-    drop(listener);
+    listener.close().await;
     let workers = workers.finish_requests().await;
     // Joined from another thread, since this one must keep the workers' timers running.
     let threads = workers.into_iter().chain(namespaces.close());

@@ -15,12 +15,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, spawn_local};
 use tracing::{debug, warn};
 
-use super::connection::converse;
+use super::connection;
 use super::listener::Seat;
-use crate::aerospike::Service;
+use crate::aerospike;
 use crate::config::IoMode;
 use crate::engine::{Engine, Worker};
 use crate::io::{Io, Reactor};
+use crate::redis;
 
 /// How long a stopping node waits for clients to take their last replies.
 const GRACE: Duration = Duration::from_secs(3);
@@ -30,30 +31,35 @@ pub struct Workers {
     all_on_ring: bool,
 }
 
-pub struct WorkerThread {
-    /// Bounded by `proto-fd-max`, since each connection in it has a seat.
-    connections: mpsc::UnboundedSender<(TcpStream, Seat)>,
+/// What answers the clients of a port.
+#[derive(Clone)]
+pub enum Service {
+    Aerospike(Arc<aerospike::Service>),
+    Redis(Arc<redis::Service>),
+}
+
+pub enum Job {
+    Converse(TcpStream, Seat, Service),
+    /// This worker's share of a Redis namespace's background work.
+    Maintain(Arc<redis::Service>),
+}
+
+/// The way to one worker. Bounded by `proto-fd-max`, since each connection in it has a seat.
+pub type Jobs = mpsc::UnboundedSender<Job>;
+
+struct WorkerThread {
+    jobs: Jobs,
     finished_requests: oneshot::Receiver<()>,
     handle: JoinHandle<()>,
 }
 
 impl WorkerThread {
-    pub fn hand(&self, stream: TcpStream, seat: Seat) {
-        self.connections.send((stream, seat)).expect("a worker runs until it is told to stop");
-    }
-
     /// Returns `Err` if the thread could not build a reactor of this kind.
-    async fn start(
-        number: usize,
-        on_ring: bool,
-        engine: &Arc<Engine>,
-        service: &Arc<Service>,
-    ) -> io::Result<Self> {
-        let (connections, incoming) = mpsc::unbounded_channel();
+    async fn start(number: usize, on_ring: bool, engine: &Arc<Engine>) -> io::Result<Self> {
+        let (jobs, incoming) = mpsc::unbounded_channel();
         let (report_start, started) = oneshot::channel();
         let (report_finish, finished_requests) = oneshot::channel();
-        let (engine, service, timers) =
-            (Arc::clone(engine), Arc::clone(service), Handle::current());
+        let (engine, timers) = (Arc::clone(engine), Handle::current());
         let handle = thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let reactor = match if on_ring { Reactor::ring(timers) } else { Reactor::portable() } {
                 Ok(reactor) => reactor,
@@ -66,26 +72,23 @@ impl WorkerThread {
                     let worker = Rc::clone(&worker);
                     async move { engine.run_on(&worker).await }
                 });
-                serve_connections(incoming, &io, &service, &worker).await;
+                let maintenance = do_jobs(incoming, &io, &worker).await;
                 drop(report_finish);
+                maintenance.join_all().await;
                 flushing.await.expect("flushing is never cancelled");
             });
         })?;
         started.await.map_err(io::Error::other)??;
-        Ok(Self { connections, finished_requests, handle })
+        Ok(Self { jobs, finished_requests, handle })
     }
 }
 
 impl Workers {
-    pub async fn start(
-        engine: &Arc<Engine>,
-        service: &Arc<Service>,
-        mode: IoMode,
-    ) -> anyhow::Result<Self> {
+    pub async fn start(engine: &Arc<Engine>, mode: IoMode) -> anyhow::Result<Self> {
         let mut workers = Self { threads: Vec::new(), all_on_ring: mode != IoMode::Portable };
         while workers.threads.len() < engine.workers() {
             let (number, on_ring) = (workers.threads.len(), workers.all_on_ring);
-            match WorkerThread::start(number, on_ring, engine, service).await {
+            match WorkerThread::start(number, on_ring, engine).await {
                 Ok(thread) => workers.threads.push(thread),
                 Err(error) if on_ring && mode == IoMode::Auto => {
                     warn!(%error, "io_uring is not available; using the portable path");
@@ -98,8 +101,9 @@ impl Workers {
         Ok(workers)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &WorkerThread> + Clone {
-        self.threads.iter()
+    /// The way to each. All must be dropped before the workers can finish.
+    pub fn jobs(&self) -> Vec<Jobs> {
+        self.threads.iter().map(|thread| thread.jobs.clone()).collect()
     }
 
     pub fn io_path(&self) -> &'static str {
@@ -116,32 +120,32 @@ impl Workers {
     }
 }
 
-/// Serves connections until no more can come, then winds them up.
-async fn serve_connections(
-    mut incoming: mpsc::UnboundedReceiver<(TcpStream, Seat)>,
+/// Serves connections until no more can come, then winds them up. Returns the background work,
+/// which ends once the engine is closed.
+async fn do_jobs(
+    mut incoming: mpsc::UnboundedReceiver<Job>,
     io: &Io,
-    service: &Arc<Service>,
     worker: &Rc<Worker>,
-) {
+) -> JoinSet<()> {
     let open = Rc::new(RefCell::new(Slab::new()));
-    let mut tasks = JoinSet::new();
+    let (mut tasks, mut maintenance) = (JoinSet::new(), JoinSet::new());
     loop {
-        let (stream, seat) = tokio::select! {
+        let (stream, seat, service) = tokio::select! {
             Some(_) = tasks.join_next() => continue,
             next = incoming.recv() => match next {
-                Some((stream, seat)) => (Rc::new(stream), seat),
+                Some(Job::Converse(stream, seat, service)) => (Rc::new(stream), seat, service),
+                Some(Job::Maintain(service)) => {
+                    let worker = Rc::clone(worker);
+                    maintenance.spawn_local(async move { service.run_on(&worker).await });
+                    continue;
+                }
                 None => break,
             },
         };
         let key = open.borrow_mut().insert(Rc::clone(&stream));
-        let (io, service, worker, open) =
-            (io.clone(), service.clone(), worker.clone(), open.clone());
+        let (io, worker, open) = (io.clone(), worker.clone(), open.clone());
         tasks.spawn_local(async move {
-            let conversation = async {
-                let local_address = stream.local_addr()?;
-                converse(io.adopt(stream)?, local_address, &service, &worker).await
-            };
-            if let Err(error) = conversation.await {
+            if let Err(error) = connection::converse(&io, stream, &service, &worker).await {
                 debug!(%error, "a connection failed");
             }
             drop((open.borrow_mut().remove(key), seat));
@@ -154,4 +158,5 @@ async fn serve_connections(
     if tokio::time::timeout(GRACE, tasks.join_all()).await.is_err() {
         warn!("closing connections that did not finish in time");
     }
+    maintenance
 }

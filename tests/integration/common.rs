@@ -1,5 +1,6 @@
 //! Real servers for tests.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,9 @@ pub const IO_PATHS: [&str; 2] = ["auto", "portable"];
 
 /// Storage for the namespace `test`, unless a test needs something particular.
 pub const ONE_FILE: &str = "files = ['test.dat']\nfilesize = '4GiB'\n";
+
+/// The setting that makes a namespace a Redis one, on any free port.
+pub const REDIS: &str = "redis = '127.0.0.1:0'\n";
 
 pub fn drumlin() -> Command {
     Command::new(env!("CARGO_BIN_EXE_drumlin"))
@@ -90,6 +94,8 @@ impl Node {
 pub struct Process {
     pub address: SocketAddr,
     pub admin: SocketAddr,
+    /// The address of each Redis namespace that it started with.
+    pub redis: HashMap<String, SocketAddr>,
     /// Its log up to and including the line that says it is ready.
     pub start_log: String,
     lines: Receiver<String>,
@@ -119,7 +125,11 @@ impl Process {
             if event["message"] == "ready" {
                 let field = |name| event[name].as_str().unwrap().parse().unwrap();
                 let (address, admin) = (field("aerospike"), field("admin"));
-                return Ok(Self { address, admin, start_log, lines, child });
+                let pairs =
+                    event["redis"].as_str().unwrap().split(',').flat_map(|it| it.split_once('='));
+                let redis =
+                    pairs.map(|(name, at)| (name.to_owned(), at.parse().unwrap())).collect();
+                return Ok(Self { address, admin, redis, start_log, lines, child });
             }
         }
         Err(start_log)
@@ -185,6 +195,15 @@ impl Server {
 
     pub fn address(&self) -> SocketAddr {
         self.process.address
+    }
+
+    /// Like [`start`](Self::start), with `test` served to Redis clients.
+    pub fn start_redis(io: &str, settings: &str) -> Self {
+        Self::start(io, &format!("{REDIS}{settings}"))
+    }
+
+    pub fn redis_address(&self) -> SocketAddr {
+        self.process.redis["test"]
     }
 
     /// Replaces the settings given to [`start`](Self::start), and reloads.

@@ -14,4 +14,5 @@ mod maintenance;
 mod memory;
 mod protocol;
 mod rate_limits;
+mod redis;
 mod reload;

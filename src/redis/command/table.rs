@@ -23,6 +23,12 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("set", super::set::COMMANDS),
     ("sorted-set", super::sorted_set::COMMANDS),
     ("transactions", crate::redis::executor::multi::COMMANDS),
+    ("connection", super::client::COMMANDS),
+    ("server", super::config::COMMANDS),
+    ("server", super::info::COMMANDS),
+    ("server", super::introspection::COMMANDS),
+    ("server", super::server::COMMANDS),
+    ("pubsub", super::pubsub::COMMANDS),
 ];
 
 /// Longer than any name, with its subcommand.

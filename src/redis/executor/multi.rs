@@ -60,7 +60,7 @@ impl Seen {
 }
 
 impl Command {
-    pub(super) fn is_exec(&self) -> bool {
+    pub fn is_exec(&self) -> bool {
         self.name == "exec"
     }
 

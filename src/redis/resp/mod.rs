@@ -1,5 +1,11 @@
 //! The Redis serialization protocol: requests in, replies out.
 
+mod inline;
+mod parser;
 mod reply;
 
+pub use parser::{Limits, MAX_BULK_BYTES, Malformed, Parser};
 pub use reply::{Mark, Protocol, Reply};
+
+#[cfg(test)]
+mod tests;

@@ -117,6 +117,11 @@ impl<'a> Reply<'a> {
         self.end_bulk();
     }
 
+    /// A bulk string for each.
+    pub fn words(&mut self, words: &[&str]) {
+        words.iter().for_each(|word| self.bulk(word.as_bytes()));
+    }
+
     pub fn optional(&mut self, bytes: Option<&[u8]>) {
         match bytes {
             Some(bytes) => self.bulk(bytes),

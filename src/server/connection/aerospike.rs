@@ -1,4 +1,4 @@
-//! One client's conversation: bytes in, through the protocol, bytes out.
+//! One Aerospike client's conversation: bytes in, through the protocol, bytes out.
 
 use std::io;
 use std::net::SocketAddr;

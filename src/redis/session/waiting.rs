@@ -1,0 +1,117 @@
+//! What a connection waits for besides input: keys, the end of a pause, and other clients' signals.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use super::{Next, SEND_BYTES, Session};
+use crate::redis::Reply;
+use crate::redis::client::{Peer, Signals};
+use crate::redis::executor::Blocked;
+
+const UNBLOCKED: &[u8] = b"UNBLOCKED client unblocked via CLIENT UNBLOCK";
+const CLOSING: &[u8] = b"UNBLOCKED the connection is closing";
+const UNBLOCKS: Signals = Signals::UNBLOCK.union(Signals::UNBLOCK_WITH_ERROR);
+
+/// Why the next request cannot run yet.
+pub enum Hold {
+    Blocked { blocked: Box<Blocked>, is_over: bool },
+    Paused,
+}
+
+impl Session<'_> {
+    /// Waits until there is more to do without more input. May be dropped at any point.
+    pub async fn wait(&mut self) {
+        let Self { client, waker, hold, service, .. } = self;
+        let signalled = signalled(&client.peer, waker, !Signals::BLOCKED);
+        let Some(reason) = hold else { return signalled.await };
+        let released = async {
+            match reason {
+                Hold::Blocked { blocked, is_over } => {
+                    blocked.wait().await;
+                    *is_over = true;
+                }
+                Hold::Paused => service.pause.changed().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = signalled => {}
+            () = Box::pin(released) => drop(hold.take_if(|hold| matches!(hold, Hold::Paused))),
+        }
+    }
+
+    /// Waits until the connection is to be closed without another byte.
+    pub async fn killed(&self) {
+        signalled(&self.client.peer, &self.waker, Signals::KILL).await;
+    }
+
+    /// To be called before the last send. A blocked command may have been served meanwhile.
+    pub async fn finish(&mut self, output: &mut Vec<u8>) {
+        let start = output.len();
+        self.end_hold(Some(CLOSING), output).await;
+        // Clients retry after a closed connection, but not after an error.
+        if output.get(start) == Some(&b'-') {
+            output.truncate(start);
+        }
+    }
+
+    pub(super) fn block(&mut self, blocked: Blocked) {
+        self.hold = Some(Hold::Blocked { blocked: Box::new(blocked), is_over: false });
+        self.client.peer.raise(Signals::BLOCKED);
+    }
+
+    pub(super) fn needs_attention(&self) -> bool {
+        self.hold.is_some() || self.owed_letters > 0 || !self.client.peer.signals().is_empty()
+    }
+
+    /// Does what comes before the next request. Returns `None` if that may now run.
+    pub(super) async fn attend(&mut self, output: &mut Vec<u8>) -> Option<Next> {
+        let signals = self.client.peer.signals();
+        if signals.contains(Signals::KILL) {
+            return Some(Next::Abandon);
+        }
+        if let Some(Hold::Blocked { is_over, .. }) = self.hold
+            && (is_over || signals.intersects(UNBLOCKS))
+        {
+            let error = signals.contains(Signals::UNBLOCK_WITH_ERROR).then_some(UNBLOCKED);
+            self.end_hold(error, output).await;
+        }
+        // Only those here now, so that a flood cannot keep the client from unsubscribing.
+        if self.owed_letters == 0 && self.client.peer.lower(Signals::MAIL).contains(Signals::MAIL) {
+            (self.owed_letters, _) = self.client.peer.outbox.size();
+        }
+        while self.owed_letters > 0 {
+            if output.len() >= SEND_BYTES {
+                return Some(Next::Step);
+            }
+            self.owed_letters -= 1;
+            if let Some(letter) = self.client.peer.outbox.pop() {
+                letter.deliver(Reply::new(output, self.client.protocol)).await;
+            }
+        }
+        self.hold.is_some().then_some(Next::Wait)
+    }
+
+    async fn end_hold(&mut self, error: Option<&[u8]>, output: &mut Vec<u8>) {
+        if let Some(Hold::Blocked { blocked, .. }) = self.hold.take() {
+            self.client.peer.lower(Signals::BLOCKED | UNBLOCKS);
+            let start = output.len();
+            blocked.finish(self.service, self.worker, &mut self.client, output, error).await;
+            self.end_reply(start, output);
+        }
+    }
+}
+
+/// Costs one load while the task's waker stays the same, which it does.
+async fn signalled(peer: &Peer, known: &RefCell<Option<Waker>>, awaited: Signals) {
+    poll_fn(|context| {
+        let waker = context.waker();
+        if !known.borrow().as_ref().is_some_and(|known| known.will_wake(waker)) {
+            known.replace(Some(waker.clone()));
+            peer.set_waker(waker.clone());
+        }
+        if peer.signals().intersects(awaited) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}

@@ -1,0 +1,31 @@
+//! A client's conversation, in the protocol of the port that it came to.
+
+mod aerospike;
+mod redis;
+
+use std::io;
+use std::net::TcpStream;
+use std::rc::Rc;
+
+use super::worker::Service;
+use crate::engine::Worker;
+use crate::io::Io;
+
+pub async fn converse(
+    io: &Io,
+    stream: Rc<TcpStream>,
+    service: &Service,
+    worker: &Worker,
+) -> io::Result<()> {
+    let local_address = stream.local_addr()?;
+    // Boxed, so that a connection takes only the memory of its own protocol.
+    match service {
+        Service::Aerospike(service) => {
+            Box::pin(aerospike::converse(io.adopt(stream)?, local_address, service, worker)).await
+        }
+        Service::Redis(service) => {
+            let session = service.connect(worker, stream.peer_addr()?, local_address);
+            Box::pin(redis::converse(io.adopt(stream)?, session)).await
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The Redis protocol, through a real server's port.
+
+pub mod client;
