@@ -111,12 +111,13 @@ fn refuse_unknown_keys(table: Value<'_>, place: &str, known: &[&'static str]) ->
     }
 }
 
-fn refuse_shared_port(config: &Config, root: Value<'_>) -> Result<()> {
+fn refuse_shared_port<'a>(config: &'a Config, root: Value<'a>) -> Result<()> {
     let listeners = config.listeners();
     for (position, (keys, address)) in listeners.iter().enumerate() {
         let mut earlier = listeners.iter().take(position);
         if let Some((other, taken)) = earlier.find(|(_, taken)| overlap(*address, *taken)) {
-            let written = |keys: &[_]| keys.iter().try_fold(root, |table, key| table.get(*key));
+            let written =
+                |keys: &[&'a str]| keys.iter().try_fold(root, |table, key| table.get(key));
             let place = written(keys).or(written(other)).unwrap_or(root);
             let (key, other) = (keys.join("."), other.join("."));
             return Err(place.mistake(format_args!(

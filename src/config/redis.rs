@@ -37,8 +37,10 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// What each of the limits on memory may be.
-    pub const LIMIT_BYTES: RangeInclusive<u64> = 1 << 20..=64 << 30;
+    /// What the limit on a script's memory may be.
+    pub const SCRIPT_BYTES: RangeInclusive<u64> = 16 << 20..=1 << 30;
+    /// What the limits on a connection's buffers may be.
+    pub const BUFFER_BYTES: RangeInclusive<u64> = 1 << 20..=64 << 30;
     /// What the limit on a script's time may be, in milliseconds.
     pub const SCRIPT_MS: RangeInclusive<u64> = 1..=86_400_000;
     /// How long the slow log may be.
@@ -137,7 +139,7 @@ pub(super) const REDIS: &[Setting<Redis>] = &[
     Setting {
         key: "script-memory-limit",
         read: |redis, value| {
-            value.size(Redis::LIMIT_BYTES).map(|it| redis.script_memory_limit = it)
+            value.size(Redis::SCRIPT_BYTES).map(|it| redis.script_memory_limit = it)
         },
         show: |redis| text(show_size(redis.script_memory_limit)),
     },
@@ -158,13 +160,15 @@ pub(super) const REDIS: &[Setting<Redis>] = &[
     },
     Setting {
         key: "client-query-buffer-limit",
-        read: |redis, value| value.size(Redis::LIMIT_BYTES).map(|it| redis.query_buffer_limit = it),
+        read: |redis, value| {
+            value.size(Redis::BUFFER_BYTES).map(|it| redis.query_buffer_limit = it)
+        },
         show: |redis| text(show_size(redis.query_buffer_limit)),
     },
     Setting {
         key: "pubsub-buffer-limit",
         read: |redis, value| {
-            value.size(Redis::LIMIT_BYTES).map(|it| redis.pubsub_buffer_limit = it)
+            value.size(Redis::BUFFER_BYTES).map(|it| redis.pubsub_buffer_limit = it)
         },
         show: |redis| text(show_size(redis.pubsub_buffer_limit)),
     },

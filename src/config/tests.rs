@@ -196,7 +196,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
         notify-keyspace-events = 'Egx'
         busy-reply-threshold = 100
         script-time-limit = 2000
-        script-memory-limit = '3MiB'
+        script-memory-limit = '30MiB'
         slowlog-log-slower-than = 'never'
         slowlog-max-len = 4
         client-query-buffer-limit = '5MiB'
@@ -208,7 +208,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
         keyspace_events: EventClass::KEYEVENT | EventClass::GENERIC | EventClass::EXPIRED,
         busy_reply_threshold: Duration::from_millis(100),
         script_time_limit: Duration::from_secs(2),
-        script_memory_limit: 3 << 20,
+        script_memory_limit: 30 << 20,
         slowlog_threshold: None,
         slowlog_max_len: 4,
         query_buffer_limit: 5 << 20,

@@ -142,6 +142,7 @@ impl Service {
 
     pub(super) fn reset_statistics(&self) {
         self.statistics.reset();
+        self.scripts.cache.reset_evictions();
         *self.statistics.key_baseline.lock() = self.all_key_events();
     }
 

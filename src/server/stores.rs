@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use tracing::info;
 
 use super::devices;
@@ -152,6 +152,20 @@ fn find(namespace: &config::Namespace, identity: &Identity) -> anyhow::Result<Op
         return Ok(None);
     }
     let (paths, remembered) = (namespace.storage.paths(), identity.of(&namespace.name));
+    // Each protocol would misread the other's records, and could damage them.
+    if let Some(remembered) = remembered.filter(|it| it.redis != namespace.redis.is_some()) {
+        let (clients, mend) = if remembered.redis {
+            ("Redis", "give it `redis` again")
+        } else {
+            ("Aerospike", "take `redis` out")
+        };
+        bail!(
+            "{}: its records are those of {clients} clients; {mend}, or empty it with \
+             `drumlin format --force --namespace {}`",
+            label(namespace),
+            namespace.name
+        );
+    }
     let draining = remembered.map(|it| missing_from(paths, &it.draining)).unwrap_or_default();
     let check = |paths: &[PathBuf]| paths.iter().try_for_each(|path| Blank::check_ends(path));
     let found = match Members::open(namespace, remembered.map(|it| it.store), &draining) {

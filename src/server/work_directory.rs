@@ -26,6 +26,9 @@ pub struct Identity {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Remembered {
     pub store: StoreId,
+    /// Whether it was made for Redis clients.
+    #[serde(default)]
+    pub redis: bool,
     /// Where its devices were last found, for naming one that has gone.
     pub devices: Vec<PathBuf>,
     /// Those that its configuration no longer lists, and that may not be empty yet.
@@ -97,6 +100,7 @@ impl WorkDirectory {
             |paths: &[PathBuf]| paths.iter().map(std::path::absolute).collect::<Result<_, _>>();
         let remembered = Remembered {
             store,
+            redis: config.redis.is_some(),
             devices: absolute(config.storage.paths())?,
             draining: absolute(draining)?,
         };

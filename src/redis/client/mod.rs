@@ -7,7 +7,7 @@ mod registry;
 use std::sync::Arc;
 
 pub use pause::{Pause, Paused};
-pub use peer::{Peer, Profile, Signals};
+pub use peer::{Peer, Signals};
 pub use registry::Clients;
 
 use super::pubsub::Subscriptions;

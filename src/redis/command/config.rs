@@ -26,7 +26,10 @@ async fn get(call: &mut Call<'_>) -> Result<()> {
             if patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes()))
                 && let Some(value) = call.service.settings.get(parameter, &namespace)
             {
-                call.reply.words(&[name, &value]);
+                // A name that was asked for in full comes back as it was spelled.
+                let asked = call.args[2..].iter().find(|asked| is(asked, name));
+                call.reply.bulk(asked.map_or(name.as_bytes(), |asked| asked));
+                call.reply.bulk(value.as_bytes());
                 count += 1;
             }
         }

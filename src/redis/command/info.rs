@@ -91,12 +91,15 @@ fn clients(report: &mut Report, Call { service, .. }: &Call<'_>) {
 fn memory(report: &mut Report, Call { service, .. }: &Call<'_>) {
     let namespace = service.namespace();
     let store = namespace.statistics();
+    let (scripts, script_bytes) = service.scripts.cache.size();
     if let Some(process) = Process::measure() {
         report.add_bytes("used_memory", process.resident_bytes);
         report.add_bytes("used_memory_rss", process.resident_bytes);
     }
     report.add_bytes("used_memory_index", store.index_bytes);
     report.add_bytes("used_memory_cache", store.cache_bytes);
+    report.add_bytes("used_memory_scripts", script_bytes as u64);
+    report.add("number_of_cached_scripts", scripts);
     report.add_bytes("maxmemory", 0);
     report.add("maxmemory_policy", namespace.config().eviction_name());
     report.add("mem_allocator", "mimalloc");
@@ -128,6 +131,7 @@ fn stats(report: &mut Report, Call { service, .. }: &Call<'_>) {
     report.add("rejected_connections", service.statistics.rejected_connections());
     let names = ["expired_keys", "evicted_keys", "keyspace_hits", "keyspace_misses"];
     names.iter().zip(service.key_events()).for_each(|(name, count)| report.add(name, count));
+    report.add("evicted_scripts", service.scripts.cache.evictions());
     report.add("pubsub_channels", service.pubsub.count(Topic::Channel));
     report.add("pubsub_patterns", service.pubsub.count(Topic::Pattern));
     report.add("pubsubshard_channels", service.pubsub.count(Topic::Shard));

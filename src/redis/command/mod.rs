@@ -27,4 +27,4 @@ pub mod table;
 pub use call::Call;
 pub(crate) use definition::command;
 pub use definition::{Command, Flags, Keys};
-pub use table::{Request, resolve};
+pub use table::Request;

@@ -2,17 +2,18 @@
 
 use super::{Call, Command, Keys, command, help};
 use crate::redis::pubsub::Topic;
-use crate::redis::{Error, Result, glob};
+use crate::redis::{Result, glob};
 
+/// Shard channels are declared like keys, since cluster clients route by them.
 pub const COMMANDS: &[Command] = &[
     command!("subscribe", -2, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, subscribe),
     command!("psubscribe", -2, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, subscribe),
-    command!("ssubscribe", -2, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, subscribe),
+    command!("ssubscribe", -2, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::ALL, subscribe),
     command!("unsubscribe", -1, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, unsubscribe),
     command!("punsubscribe", -1, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, unsubscribe),
-    command!("sunsubscribe", -1, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::None, unsubscribe),
+    command!("sunsubscribe", -1, PUBSUB | NOSCRIPT | LOADING | STALE, Keys::ALL, unsubscribe),
     command!("publish", 3, PUBSUB | LOADING | STALE | FAST | MAY_REPLICATE, Keys::None, publish),
-    command!("spublish", 3, PUBSUB | LOADING | STALE | FAST | MAY_REPLICATE, Keys::None, publish),
+    command!("spublish", 3, PUBSUB | LOADING | STALE | FAST | MAY_REPLICATE, Keys::ONE, publish),
     command!("pubsub|channels", -2, PUBSUB | LOADING | STALE, Keys::None, channels),
     command!("pubsub|shardchannels", -2, PUBSUB | LOADING | STALE, Keys::None, channels),
     command!("pubsub|numsub", -2, PUBSUB | LOADING | STALE, Keys::None, count_subscribers),
@@ -73,10 +74,7 @@ async fn channels(call: &mut Call<'_>) -> Result<()> {
     match call.args[2..] {
         [] => {}
         [pattern] => names.retain(|name| glob::matches(pattern, name)),
-        _ => {
-            let before = "ERR unknown subcommand or wrong number of arguments for '";
-            return Err(Error::quoting(before, call.args[1], "'. Try PUBSUB HELP."));
-        }
+        _ => return Err(help::advice(call)),
     }
     call.reply.array(names.len() as u64);
     names.iter().for_each(|name| call.reply.bulk(name));

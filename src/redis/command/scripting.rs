@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::arguments::{integer, is};
-use super::{Call, Command, Keys, command};
+use super::{Call, Command, Keys, command, help};
 use crate::redis::script::{self, Script, Sha, Tenure};
 use crate::redis::{Error, Result};
 
@@ -98,20 +98,17 @@ async fn kill(call: &mut Call<'_>) -> Result<()> {
 }
 
 async fn help(call: &mut Call<'_>) -> Result<()> {
-    const LINES: [&str; 11] = [
-        "SCRIPT <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
-        "EXISTS <sha1> [<sha1> ...]",
-        "    Say which of these scripts are cached.",
-        "FLUSH [ASYNC|SYNC]",
-        "    Forget every cached script.",
-        "KILL",
-        "    Stop the scripts that are past busy-reply-threshold, and drop their writes.",
-        "LOAD <script>",
-        "    Cache a script for EVALSHA, without running it.",
-        "HELP",
-        "    Print this help.",
-    ];
-    call.reply.array(LINES.len() as u64);
-    LINES.iter().for_each(|line| call.reply.simple(line));
-    Ok(())
+    help::reply(
+        call,
+        &[
+            "EXISTS <sha1> [<sha1> ...]",
+            "    Say which of these scripts are cached.",
+            "FLUSH [ASYNC|SYNC]",
+            "    Forget every cached script.",
+            "KILL",
+            "    Stop the scripts that are past busy-reply-threshold, and drop their writes.",
+            "LOAD <script>",
+            "    Cache a script for EVALSHA, without running it.",
+        ],
+    )
 }

@@ -71,16 +71,16 @@ async fn function_usage(call: &mut Call<'_>) -> Result<()> {
     help::reply(call, &["FLUSH [ASYNC|SYNC]"])
 }
 
-async fn slowlog_get(Call { args, reply, service, .. }: &mut Call<'_>) -> Result<()> {
-    let count = match args[2..] {
+async fn slowlog_get(call: &mut Call<'_>) -> Result<()> {
+    let count = match call.args[2..] {
         [] => 10,
         [count] => match number::integer(count) {
             Some(count @ -1..) => count.try_into().unwrap_or(usize::MAX),
             _ => return Err(Error::fixed("ERR count should be greater than or equal to -1")),
         },
-        _ => return Err(Error::arity("slowlog|get")),
+        _ => return Err(help::advice(call)),
     };
-    let log = service.slowlog.lock();
+    let (log, reply) = (call.service.slowlog.lock(), &mut call.reply);
     let entries = log.newest_first.iter().take(count);
     reply.array(entries.len() as u64);
     for entry in entries {

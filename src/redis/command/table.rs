@@ -7,9 +7,7 @@ use foldhash::HashMap;
 use super::{Call, Command, Flags, Keys, command};
 use crate::redis::{Error, Result};
 
-/// Each family, after the group that Redis puts its commands in: `string`, `bitmap`, `generic`,
-/// `list`, `hash`, `set`, `sorted-set`, `transactions`, `scripting`, `pubsub`, `connection` or
-/// `server`.
+/// Each family, after the group that Redis puts its commands in.
 const FAMILIES: &[(&str, &[Command])] = &[
     ("string", super::string::COMMANDS),
     ("bitmap", super::bitmap::COMMANDS),
@@ -142,4 +140,43 @@ pub fn resolve<'a>(args: &'a [&'a [u8]]) -> Result<Request<'a>> {
         return Err(Error::arity(command.name));
     }
     Ok(Request { command, args })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn rows() -> String {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for command in all().iter().filter(|command| !command.is_subcommand()) {
+            let subcommands = all().iter().filter(|it| it.is_subcommand_of(command));
+            let subcommands: Vec<_> =
+                subcommands.map(|it| &it.name[command.name.len() + 1..]).collect();
+            let list = format!(" ({})", subcommands.join(", "));
+            let entry = [command.name, if subcommands.is_empty() { "" } else { &list }].concat();
+            groups.entry(command.group).or_default().push(entry.to_uppercase());
+        }
+        groups
+            .iter()
+            .map(|(group, names)| format!("| {group} | {} |\n", names.join(", ")))
+            .collect()
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_these_commands() {
+        let table = format!("| Group | Commands |\n|---|---|\n{}\n", rows());
+        let manual = include_str!("../../../docs/redis.md");
+        assert!(manual.contains(&table), "docs/redis.md should have:\n{table}");
+    }
+
+    #[test]
+    fn each_command_is_found_by_its_name_in_any_case() {
+        for command in all() {
+            let name = command.name.to_uppercase();
+            let words: Vec<_> = name.split('|').map(str::as_bytes).collect();
+            assert_eq!(identify(&words).map(|found| found.number), Ok(command.number), "{name}");
+        }
+    }
 }

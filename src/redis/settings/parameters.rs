@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Facts;
-use super::syntax::{self, Parsed, bytes, count, show_switch};
+use super::syntax::{self, Parsed, bytes, count, show_switch, within};
 use crate::config::{Durability, EventClass, Redis};
 use crate::redis::resp::MAX_BULK_BYTES;
 
@@ -65,13 +65,13 @@ pub const PARAMETERS: &[Parameter] = &[
     live(
         &["script-memory-limit"],
         |redis| redis.script_memory_limit.to_string(),
-        |redis, text| bytes(text, Redis::LIMIT_BYTES).map(|it| redis.script_memory_limit = it),
+        |redis, text| bytes(text, Redis::SCRIPT_BYTES).map(|it| redis.script_memory_limit = it),
     ),
     live(
         &["slowlog-log-slower-than"],
         |redis| redis.slowlog_threshold.map_or("-1".into(), |it| it.as_micros().to_string()),
         |redis, text| {
-            let micros = u64::try_from(syntax::integer(text)?).ok();
+            let micros = u64::try_from(within(syntax::integer(text)?, -1..=i64::MAX)?).ok();
             redis.slowlog_threshold = micros.map(Duration::from_micros);
             Ok(())
         },
@@ -84,7 +84,7 @@ pub const PARAMETERS: &[Parameter] = &[
     live(
         &["client-query-buffer-limit"],
         |redis| redis.query_buffer_limit.to_string(),
-        |redis, text| bytes(text, Redis::LIMIT_BYTES).map(|it| redis.query_buffer_limit = it),
+        |redis, text| bytes(text, Redis::BUFFER_BYTES).map(|it| redis.query_buffer_limit = it),
     ),
     live(
         &["client-output-buffer-limit"],
@@ -178,7 +178,7 @@ fn set_output_limits(redis: &mut Redis, text: &str) -> Parsed<()> {
         match limit {
             ["normal" | "slave" | "replica", "0", "0", "0"] => {}
             ["pubsub", hard, "0", "0"] => {
-                redis.pubsub_buffer_limit = bytes(hard, Redis::LIMIT_BYTES)?
+                redis.pubsub_buffer_limit = bytes(hard, Redis::BUFFER_BYTES)?
             }
             _ => {
                 return Err(

@@ -50,7 +50,10 @@ pub fn is_same(given: &str, value: &str) -> bool {
         || bytes(given, 0..=u64::MAX).is_ok_and(|bytes| bytes.to_string() == value)
 }
 
-fn within<T: PartialOrd + Display>(value: impl TryInto<T>, range: RangeInclusive<T>) -> Parsed<T> {
+pub fn within<T: PartialOrd + Display>(
+    value: impl TryInto<T>,
+    range: RangeInclusive<T>,
+) -> Parsed<T> {
     value.try_into().ok().filter(|value| range.contains(value)).ok_or_else(|| {
         format!("argument must be between {} and {} inclusive", range.start(), range.end())
     })

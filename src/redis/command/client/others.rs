@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::redis::client::{Paused, Peer, Signals};
-use crate::redis::command::Call;
 use crate::redis::command::arguments::{self, is};
 use crate::redis::command::connection::USER;
+use crate::redis::command::{Call, help};
 use crate::redis::{Error, Result, number};
 
 type Filter = Box<dyn Fn(&Peer) -> bool>;
@@ -117,6 +117,8 @@ fn filter(name: &[u8], value: &[u8], now: u32) -> Result<Filter> {
             Box::new(move |peer| peer.id == id)
         }
         b"MAXAGE" => {
+            number::integer(value)
+                .ok_or(Error::fixed("ERR maxage is not an integer or out of range"))?;
             let age = positive().ok_or(Error::fixed("ERR maxage should be greater than 0"))?;
             Box::new(move |peer| u64::from(now.saturating_sub(peer.connected_at)) >= age)
         }
@@ -149,7 +151,7 @@ pub async fn unblock(call: &mut Call<'_>) -> Result<()> {
         [reason] if is(reason, "TIMEOUT") => Signals::UNBLOCK,
         [reason] if is(reason, "ERROR") => Signals::UNBLOCK_WITH_ERROR,
         [_] => return Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
-        _ => return Err(Error::SYNTAX),
+        _ => return Err(help::advice(call)),
     };
     let peer = call.service.clients.get(arguments::integer(call.args[2])?);
     call.reply.flag(peer.is_some_and(|peer| peer.unblock(how)));
@@ -162,7 +164,7 @@ pub async fn pause(call: &mut Call<'_>) -> Result<()> {
         [mode] if is(mode, "ALL") => Paused::All,
         [mode] if is(mode, "WRITE") => Paused::Writes,
         [_] => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
-        _ => return Err(Error::SYNTAX),
+        _ => return Err(help::advice(call)),
     };
     let ms = number::integer(call.args[2])
         .ok_or(Error::fixed("ERR timeout is not an integer or out of range"))?;

@@ -46,9 +46,10 @@ pub fn describe(reply: &mut Reply<'_>, command: &Command) {
 pub fn document(reply: &mut Reply<'_>, command: &Command) {
     let count = subcommands(command).count() as u64;
     reply.bulk(command.name.as_bytes());
-    reply.map(2 + count.min(1));
-    // redis-cli prints the summary without looking whether there is one.
-    reply.words(&["summary", "See Redis's documentation.", "group", command.group]);
+    reply.map(3 + count.min(1));
+    // redis-cli prints the summary and arguments without looking whether there are any.
+    reply.words(&["summary", "See Redis's documentation.", "group", command.group, "arguments"]);
+    reply.array(0);
     if count > 0 {
         reply.bulk(b"subcommands");
         reply.map(count);

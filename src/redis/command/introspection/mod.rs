@@ -101,7 +101,7 @@ async fn keys_and_flags(call: &mut Call<'_>) -> Result<()> {
 fn find_keys<'a>(args: &[&'a [u8]]) -> Result<(&'static Command, Vec<&'a [u8]>)> {
     let command = table::identify(args).or(Err(Error::fixed("ERR Invalid command specified")))?;
     let keys: Vec<_> = command.keys(args).collect();
-    let problem = if command.keys == Keys::None {
+    let problem = if command.keys == Keys::None || command.has(Flags::PUBSUB) {
         "ERR The command has no key arguments"
     } else if !command.accepts(args.len()) {
         "ERR Invalid number of arguments specified for command"

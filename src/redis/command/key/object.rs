@@ -1,7 +1,7 @@
 //! OBJECT and MEMORY USAGE.
 
-use crate::redis::command::Call;
 use crate::redis::command::arguments::{self, is};
+use crate::redis::command::{Call, help};
 use crate::redis::keyspace::Db;
 use crate::redis::value::{Kind, Set, Text};
 use crate::redis::{Error, Result, number};
@@ -81,10 +81,9 @@ pub async fn memory_usage(call: &mut Call<'_>) -> Result<()> {
 }
 
 pub async fn help(call: &mut Call<'_>) -> Result<()> {
-    reply_lines(
+    help::reply(
         call,
         &[
-            "OBJECT <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
             "ENCODING <key>",
             "    The Redis encoding that is most like the way the value is stored.",
             "REFCOUNT <key>",
@@ -94,18 +93,11 @@ pub async fn help(call: &mut Call<'_>) -> Result<()> {
 }
 
 pub async fn memory_help(call: &mut Call<'_>) -> Result<()> {
-    reply_lines(
+    help::reply(
         call,
         &[
-            "MEMORY <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
             "USAGE <key> [SAMPLES <count>]",
             "    The bytes that the key and its value take on the device.",
         ],
     )
-}
-
-fn reply_lines(call: &mut Call<'_>, lines: &[&str]) -> Result<()> {
-    call.reply.array(lines.len() as u64);
-    lines.iter().for_each(|line| call.reply.simple(line));
-    Ok(())
 }
