@@ -6,7 +6,7 @@ use crate::redis::command::Call;
 use crate::redis::keyspace::Db;
 use crate::redis::notify::Class;
 
-/// A command's first key. It may also be a source, so open the sources before using this.
+/// A command's first key. It may also be a source, so open the sources before it.
 pub struct Destination<'a, T> {
     db: Db<'a>,
     key: &'a [u8],
@@ -15,7 +15,9 @@ pub struct Destination<'a, T> {
 }
 
 impl<'a, T: Collection<'a>> Destination<'a, T> {
+    /// Keys that are looked up from now on are only read, and count as hits and misses.
     pub fn new(call: &Call<'a>) -> Self {
+        call.keyspace.enter(true, true);
         Self { db: call.db(), key: call.args[1], collection: None }
     }
 

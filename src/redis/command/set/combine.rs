@@ -64,8 +64,8 @@ pub async fn sdiffstore(call: &mut Call<'_>) -> Result<()> {
 }
 
 async fn store(call: &mut Call<'_>, operation: Operation) -> Result<()> {
-    let combination = open(call.db(), &call.args[2..], operation).await?;
     let mut destination = Destination::<Set>::new(call);
+    let combination = open(call.db(), &call.args[2..], operation).await?;
     let insert = async |member: &[u8], _| {
         destination.open().await?.insert(member).await?;
         Ok(Continue(()))

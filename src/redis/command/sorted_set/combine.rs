@@ -53,8 +53,8 @@ pub async fn zdiffstore(call: &mut Call<'_>) -> Result<()> {
 }
 
 async fn store(call: &mut Call<'_>, operation: Operation) -> Result<()> {
-    let Query { combination, .. } = Query::open(call, operation, Output::Store).await?;
     let mut destination = Destination::<SortedSet>::new(call);
+    let Query { combination, .. } = Query::open(call, operation, Output::Store).await?;
     let insert = async |member: &[u8], mut score| {
         let set = destination.open().await?;
         if operation == Operation::Union
