@@ -2,7 +2,10 @@
 
 mod access;
 mod bad_input;
+mod blocking;
+pub mod client;
 pub mod client;
 mod clients;
+mod collections;
 mod pubsub;
 mod settings;
