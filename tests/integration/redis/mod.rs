@@ -4,7 +4,6 @@ mod access;
 mod bad_input;
 mod blocking;
 pub mod client;
-pub mod client;
 mod clients;
 mod collections;
 mod pubsub;
