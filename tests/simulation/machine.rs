@@ -34,7 +34,7 @@ pub struct Machine {
 }
 
 pub struct Node {
-    engine: Arc<Engine>,
+    pub engine: Arc<Engine>,
     pub workers: Vec<Rc<Worker>>,
     /// It is for the test to run, or to ask for snapshots.
     pub snapshotter: Option<Snapshotter>,
@@ -216,6 +216,13 @@ impl Node {
 
 pub fn some(value: &[u8]) -> Result<Option<Vec<u8>>, Error> {
     Ok(Some(value.to_vec()))
+}
+
+/// Those of `SEEDS=FIRST..END`, or else `usual`.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return usual };
+    let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 pub async fn pause(seconds: u64) {

@@ -9,5 +9,6 @@ mod expiry;
 mod faults;
 mod machine;
 mod power_cuts;
+mod redis;
 mod snapshots;
 mod transactions;

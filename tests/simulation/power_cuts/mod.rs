@@ -8,7 +8,6 @@ mod clients;
 mod model;
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
 
-use crate::machine::{Machine, Node};
+use crate::machine::{Machine, Node, seeds};
 use clients::{Clients, check_recovered};
 use model::{Model, Verdict};
 
@@ -189,16 +188,10 @@ fn simulate(seed: u64, lies_about_flushes: bool, tally: &Tally) -> Verdict {
     unreachable!("the last run returns")
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return 0..150 };
-    let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 #[test]
 fn every_recovery_equals_the_model() {
     let tally = Tally::default();
-    for seed in seeds() {
+    for seed in seeds(0..150) {
         simulate(seed, false, &tally).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
     }
     println!("{tally:?}");
