@@ -60,7 +60,8 @@ impl Value {
         let choice = if self.is_empty() { 0 } else { choice };
         let (line, arguments): (_, Vec<_>) = match self {
             Self::Text(text) => {
-                let (offset, bytes) = (rng.usize(..text.len() + 40_000), [value(rng), vec![1]].concat());
+                let (offset, bytes) =
+                    (rng.usize(..text.len() + 40_000), [value(rng), vec![1]].concat());
                 text.resize(text.len().max(offset + bytes.len()), 0);
                 text[offset..][..bytes.len()].copy_from_slice(&bytes);
                 (format!("SETRANGE {key} {offset}"), vec![bytes])
@@ -111,7 +112,13 @@ impl Value {
     }
 }
 
-fn change_list(list: &mut Vec<Vec<u8>>, key: &str, rng: &mut Rng, count: usize, choice: u8) -> Command {
+fn change_list(
+    list: &mut Vec<Vec<u8>>,
+    key: &str,
+    rng: &mut Rng,
+    count: usize,
+    choice: u8,
+) -> Command {
     let values: Vec<_> = (0..if choice < 4 { count } else { 1 }).map(|_| value(rng)).collect();
     let line = match choice {
         0..3 => {

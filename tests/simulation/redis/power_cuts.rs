@@ -32,7 +32,10 @@ async fn work(client: &mut Client<'_>, history: &mut History, mut rng: Rng) {
             history.push(database.clone());
         }
         let replies = client.send(&commands).await;
-        let has_error = [&b"\r\n"[..], &replies].concat().windows(4).any(|it| matches!(it, [b'\r', b'\n', b'-', b'E' | b'O' | b'W']));
+        let has_error = [&b"\r\n"[..], &replies]
+            .concat()
+            .windows(4)
+            .any(|it| matches!(it, [b'\r', b'\n', b'-', b'E' | b'O' | b'W']));
         assert!(!has_error, "{}", replies[..replies.len().min(300)].escape_ascii());
         *history = vec![database];
         if rng.u8(..16) == 0 {

@@ -15,7 +15,8 @@ fn written(node: &Node) -> u64 {
 
 #[test]
 fn a_large_list_goes_for_a_few_bytes_however_it_ends_and_stays_gone() {
-    for end in ["DEL list", "SET list short PX 1", "PEXPIRE list 100", "LTRIM list 1 0", "FLUSHALL"] {
+    for end in ["DEL list", "SET list short PX 1", "PEXPIRE list 100", "LTRIM list 1 0", "FLUSHALL"]
+    {
         let mut machine = machine(200, 0);
         let life = async |node: &mut Node| {
             let service = serve(node).await;
@@ -120,7 +121,8 @@ fn a_full_store_takes_pops_trims_and_flushes_and_then_recovers() {
             let service = serve(node).await;
             let mut client = Client::new(&service, node, 0);
             let mut count = 0;
-            while !client.fill(&format!("RPUSH {}", count % 20), 20, 1000).await.starts_with("-OOM") {
+            while !client.fill(&format!("RPUSH {}", count % 20), 20, 1000).await.starts_with("-OOM")
+            {
                 count += 1;
             }
             for command in ["LPOP 0", "RPOP 0 3", "LTRIM 1 2 -3", "EXPIRE 0 1000", "LLEN 0", last] {
