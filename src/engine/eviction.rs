@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::{Counter, Error, Intent, Namespace, Worker};
 use crate::config::Eviction;
-use crate::record::Digest;
+use crate::record::{Digest, PAGE_SET};
 use crate::storage::{Hands, Store};
 
 /// Eviction keeps a namespace under this share of its limits.
@@ -73,6 +73,11 @@ impl Evictor {
     ) {
         let mut hands = None;
         while !store.is_stopping() {
+            if store.config().eviction.is_some() {
+                // Or more keys would go for the room that evicted collections are about to give.
+                store.reclaim_orphans(&worker.disk).await;
+                self.progress.notify_waiters();
+            }
             let is_due = store.config().eviction.is_some() && reaches(store, TARGET_PERCENT)
                 || tokio::select! {
                     biased;
@@ -108,7 +113,8 @@ impl Evictor {
             return false;
         };
         // A few large records may be all that is in the way.
-        digests.truncate((store.objects() as usize).div_ceil(50));
+        let keys = store.objects().saturating_sub(store.set_usage(PAGE_SET).objects);
+        digests.truncate((keys as usize).div_ceil(50));
         let evicted = evict(digests, policy).await;
         if evicted != Ok(0) {
             self.is_stuck.store(evicted.is_err(), Relaxed);

@@ -24,7 +24,7 @@ pub struct Namespace {
     is_redis: bool,
     store: Arc<Store>,
     /// Which versions count as written.
-    pub(super) view: View,
+    view: View,
     pub(super) loader: Loader,
     pub(super) locks: Locks,
     pub(super) evictor: Evictor,

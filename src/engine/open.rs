@@ -127,16 +127,12 @@ impl<'a> OpenTransaction<'a> {
         }
     }
 
-    /// Looks up the latest version of what it has locked.
+    /// Looks up the latest version of a key. Without a lock, it may be of a commit whose other
+    /// keys cannot be found yet.
     pub fn find(&self, digest: &Digest) -> Found {
         let found = self.store().find(digest, View::Latest);
         found.ticket().into_iter().for_each(|ticket| self.follow(ticket));
         found
-    }
-
-    /// Looks up a key that it has not locked, as [`Namespace::read`] would.
-    pub fn find_unlocked(&self, digest: &Digest) -> Found {
-        self.store().find(digest, self.namespace.view)
     }
 
     /// The record that a lookup found, unless it is deleted or has expired.

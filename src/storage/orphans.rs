@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::sleep;
 
 use super::Store;
@@ -26,13 +26,19 @@ const BETWEEN_PASSES: Duration = Duration::from_millis(100);
 pub struct Orphans {
     suspects: Box<[AtomicBool]>,
     bell: Notify,
+    /// Held throughout a pass.
+    pace: Mutex<Pace>,
 }
 
 impl Orphans {
     pub fn new() -> Self {
         let bell = Notify::new();
         bell.notify_one();
-        Self { suspects: (0..PARTITIONS).map(|_| true.into()).collect(), bell }
+        Self {
+            suspects: (0..PARTITIONS).map(|_| true.into()).collect(),
+            bell,
+            pace: Mutex::default(),
+        }
     }
 }
 
@@ -53,29 +59,31 @@ impl Store {
 
     /// Has a partition searched for pages without an anchor.
     pub fn suspect_orphans(&self, partition: usize) {
-        if !self.orphans.suspects[partition].swap(true, SeqCst) {
-            self.orphans.bell.notify_one();
-        }
+        self.orphans.suspects[partition].store(true, SeqCst);
+        self.orphans.bell.notify_one();
     }
 
     /// Searches the partitions under suspicion, until the store is closed.
     pub(super) async fn run_orphan_search(&self, disk: &Disk) {
-        let mut pace = Pace::default();
         loop {
             tokio::select! {
                 biased;
                 () = self.stopping() => return,
                 () = self.orphans.bell.notified() => {}
             }
-            let page_set = self.sets.existing_id(PAGE_SET);
-            for (number, is_suspect) in self.orphans.suspects.iter().enumerate() {
-                if is_suspect.swap(false, SeqCst)
-                    && let Some(page_set) = page_set
-                {
-                    self.search(number, page_set, disk, &mut pace).await;
-                }
-            }
+            self.reclaim_orphans(disk).await;
             sleep(BETWEEN_PASSES).await;
+        }
+    }
+
+    /// Returns once the pages of every collection deleted so far have stopped counting as used.
+    pub async fn reclaim_orphans(&self, disk: &Disk) {
+        let Some(page_set) = self.sets.existing_id(PAGE_SET) else { return };
+        let mut pace = self.orphans.pace.lock().await;
+        for (number, is_suspect) in self.orphans.suspects.iter().enumerate() {
+            if is_suspect.load(SeqCst) && is_suspect.swap(false, SeqCst) {
+                self.search(number, page_set, disk, &mut pace).await;
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use crate::redis::value::Kind;
 use crate::redis::{Abort, Client, Error, Protocol, Reply, Result, Service};
 
 /// A pipeline's transaction ends early once its replies take this much.
-pub const WINDOW_REPLY_BYTES: usize = 1 << 20;
+pub const WINDOW_REPLY_BYTES: usize = 4 << 20;
 
 /// On whose behalf requests are run.
 #[derive(Clone, Copy)]
@@ -113,7 +113,8 @@ impl Job<'_> {
         let blind =
             |name: &'k Name| Declared { db: name.number(), key: name.key(), is_read: false };
         keys.extend(watched.iter().map(blind));
-        // Without locks it would not see its own unflushed writes, nor buffered commits whole.
+        // Only locks keep a client that may have seen part of an unflushed commit from missing
+        // the rest.
         let waits = self.service.namespace().waits_for_flushes();
         if !keys.is_empty() && !(waits && self.client.state.tickets.is_empty()) {
             mode = mode.max(Mode::Shared);

@@ -47,6 +47,8 @@ pub struct State {
     /// The flushes that the replies not yet sent stand or fall with.
     tickets: Tickets,
     is_in_doubt: bool,
+    /// How many of the next requests have passed the rate limits already.
+    admitted: usize,
     queue: Option<Rc<Queue>>,
     watch: Option<Box<Watch>>,
     wish: Option<Wish>,
@@ -135,6 +137,7 @@ pub async fn run(
             Err(abort) => Box::pin(job.run_singly(window, abort)).await,
         }
     };
+    job.client.state.admitted = window.len().saturating_sub(count);
     if first.command.is_exec() && job.client.state.queue.is_some() {
         job.client.state.reset(service);
     }
@@ -155,7 +158,7 @@ impl Job<'_> {
             if count > 0 && !request.can_share() {
                 return count;
             }
-            if let Some(access) = request.access()
+            if let Some(access) = request.access().filter(|_| count >= self.client.state.admitted)
                 && namespace.admit(self.worker, access, None).await.is_err()
             {
                 return count;

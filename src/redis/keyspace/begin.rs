@@ -1,6 +1,7 @@
 //! Taking a transaction's locks, and reading its keys all at once.
 
 use futures_util::future::join_all;
+use indexmap::map::Entry;
 use smallvec::SmallVec;
 
 use super::slot::{Slot, State};
@@ -62,15 +63,16 @@ impl<'a> Keyspace<'a> {
         }
         let version = self.spaces().version();
         self.table.set(self.spaces().table());
-        let to_read = self.declare(keys);
+        let (to_read, is_consistent) = self.declare(keys);
         let may_expire = self.transaction().store().has_expiring_records();
-        // A writer that saw a key in time may be renewing it, so a miss has to take its turn.
         let needs_lock = |slot: &Slot| match slot.found.generation().and_then(Tag::decode) {
+            _ if keys.len() > 1 && slot.found.ticket().is_some() => true,
             Some(tag) => tag.has_pages,
+            // A writer that saw the key in time may be renewing it.
             None => may_expire,
         };
         let is_table_sure = version.is_some() && version == self.spaces().version();
-        if !is_table_sure || self.slots.get_mut().values().any(needs_lock) {
+        if !is_table_sure || !is_consistent || self.slots.get_mut().values().any(needs_lock) {
             self.require(Mode::Shared)?;
         }
         Ok(to_read)
@@ -78,7 +80,7 @@ impl<'a> Keyspace<'a> {
 
     /// Reads before locking, so that a hot key is not held while a cold one is read.
     async fn lock_many(&mut self, plan: &Plan, keys: &[Declared<'_>]) -> Result<()> {
-        let to_read = self.declare(keys);
+        let (to_read, _) = self.declare(keys);
         plan.keys.iter().for_each(|name| _ = self.add_unlocked(name.clone()));
         self.fetch(&to_read).await;
 
@@ -97,25 +99,34 @@ impl<'a> Keyspace<'a> {
         Ok(())
     }
 
-    /// Gives each key a slot, and returns the numbers of those whose values are wanted.
-    fn declare(&mut self, keys: &[Declared<'_>]) -> Numbers {
+    /// Gives each key a slot. Returns the numbers of those whose values are wanted, and whether
+    /// each key that comes again was still the same.
+    fn declare(&mut self, keys: &[Declared<'_>]) -> (Numbers, bool) {
         self.slots.get_mut().reserve(keys.len());
-        let mut to_read = Numbers::new();
+        let (mut to_read, mut is_consistent) = (Numbers::new(), true);
         for key in keys {
-            // A key that is first written blindly is not read afterwards either.
-            to_read.extend(self.add_unlocked(self.name(key.db, key.key)).filter(|_| key.is_read));
+            match self.add_unlocked(self.name(key.db, key.key)) {
+                Ok(number) => to_read.extend(key.is_read.then_some(number)),
+                Err(number) if self.mode == Mode::Unlocked => {
+                    let (slot, transaction) = (&self.slots.borrow()[number], self.transaction());
+                    let again = transaction.find(&slot.digest);
+                    is_consistent &= transaction.store().is_same_value(&slot.found, &again);
+                }
+                Err(_) => {}
+            }
         }
-        to_read
+        (to_read, is_consistent)
     }
 
-    /// Returns the slot's number if it is new.
-    fn add_unlocked(&mut self, name: Name) -> Option<usize> {
-        let indexmap::map::Entry::Vacant(entry) = self.slots.get_mut().entry(name) else {
-            return None;
+    /// Returns the slot's number, as an error if it had one already.
+    fn add_unlocked(&mut self, name: Name) -> Result<usize, usize> {
+        let entry = match self.slots.get_mut().entry(name) {
+            Entry::Vacant(entry) => entry,
+            Entry::Occupied(entry) => return Err(entry.index()),
         };
         let (number, digest) = (entry.index(), entry.key().digest());
-        entry.insert(Slot::new(digest, self.pager.transaction.find_unlocked(&digest)));
-        Some(number)
+        entry.insert(Slot::new(digest, self.pager.transaction.find(&digest)));
+        Ok(number)
     }
 
     /// Reads the records of some slots concurrently. A failure is left for the command to meet.

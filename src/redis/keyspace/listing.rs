@@ -36,6 +36,16 @@ fn digest_at(cursor: u64) -> Digest {
 impl Db<'_> {
     /// How many keys it has. As in Redis, that includes any that expired a moment ago.
     pub async fn size(self) -> Result<u64> {
+        let mut size = self.indexed_keys().await?;
+        self.visit_overlay(0..END, |_, slot| {
+            size += u64::from(slot.held().is_some());
+            size = size.saturating_sub(u64::from(slot.found.generation().is_some()));
+        });
+        Ok(size)
+    }
+
+    /// How many of its keys the index has, once that shows every earlier commit.
+    async fn indexed_keys(self) -> Result<u64> {
         let keyspace = self.keyspace;
         keyspace.require(if keyspace.is_compound { Mode::Whole } else { Mode::Shared })?;
         let store = keyspace.transaction().store();
@@ -43,12 +53,7 @@ impl Db<'_> {
             // What fails to be flushed is rightly left out.
             let _ = store.flush_accepted().await;
         }
-        let mut size = store.set_usage(&set_of(self.space())).objects;
-        self.visit_overlay(|_, slot| {
-            size += u64::from(slot.held().is_some());
-            size = size.saturating_sub(u64::from(slot.found.generation().is_some()));
-        });
-        Ok(size)
+        Ok(store.set_usage(&set_of(self.space())).objects)
     }
 
     /// About `count` keys from `cursor` on, and the next cursor, which is 0 at the end.
@@ -58,24 +63,25 @@ impl Db<'_> {
         count: usize,
         kind: Option<Kind>,
     ) -> Result<(Vec<Vec<u8>>, u64)> {
-        if self.size().await? == 0 || cursor >= END {
+        if (self.indexed_keys().await? == 0 && self.keyspace.slots.borrow().is_empty())
+            || cursor >= END
+        {
             return Ok((Vec::new(), 0));
         }
         let (mut digests, cursors) = self.list(cursor, count.clamp(1, MOST_KEYS), kind).await?;
         let (mut keys, mut overlaid) = (Vec::new(), foldhash::HashSet::default());
-        self.visit_overlay(|name, slot| {
+        self.visit_overlay(cursors.clone(), |name, slot| {
             let is_wanted =
                 slot.held().is_some_and(|it| kind.is_none_or(|k| k == it.contents.kind));
             overlaid.insert(slot.digest);
-            if is_wanted && cursors.contains(&cursor_of(&slot.digest)) {
+            if is_wanted {
                 keys.push(name.key().to_vec());
             }
         });
         digests.retain(|digest| !overlaid.contains(digest));
 
         let (pager, transaction) = (&self.keyspace.pager, self.keyspace.transaction());
-        let read =
-            async |digest| transaction.load(&digest, &transaction.find_unlocked(&digest)).await;
+        let read = async |digest| transaction.load(&digest, &transaction.find(&digest)).await;
         let (mut reads, mut bytes) = (stream::iter(digests).map(read).buffered(READS_AT_ONCE), 0);
         while let Some(loaded) = reads.next().await {
             // The name of a damaged key is lost with it, and must not hold up every scan.
@@ -147,7 +153,9 @@ impl Db<'_> {
     pub async fn flush(self) -> Result<()> {
         let keyspace = self.keyspace;
         keyspace.require(Mode::Whole)?;
-        if self.size().await? == 0 {
+        let mut has_keys = self.indexed_keys().await? > 0;
+        self.visit_overlay(0..END, |_, slot| has_keys |= slot.held().is_some());
+        if !has_keys {
             return Ok(());
         }
         let (mut table, mut taken) = (keyspace.table.get(), keyspace.taken.borrow_mut());
@@ -163,9 +171,15 @@ impl Db<'_> {
     }
 
     /// Shows `visit` the keys that this transaction has written, which the index does not show.
-    fn visit_overlay(self, mut visit: impl FnMut(&Name, &Slot)) {
-        for (name, slot) in self.keyspace.slots.borrow().iter() {
-            if name.number() == self.space() && (slot.is_changed() || slot.is_reaped) {
+    fn visit_overlay(self, cursors: Range<u64>, mut visit: impl FnMut(&Name, &Slot)) {
+        let (slots, mut ordered) =
+            (self.keyspace.slots.borrow(), self.keyspace.ordered.borrow_mut());
+        for (number, (name, slot)) in (ordered.len()..).zip(&slots[ordered.len()..]) {
+            ordered.insert((name.number(), cursor_of(&slot.digest), number));
+        }
+        let range = (self.space(), cursors.start, 0)..(self.space(), cursors.end, 0);
+        for (name, slot) in ordered.range(range).filter_map(|it| slots.get_index(it.2)) {
+            if slot.is_changed() || slot.is_reaped {
                 visit(name, slot);
             }
         }

@@ -13,12 +13,13 @@ mod slot;
 mod spaces;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 pub use begin::Declared;
-pub use db::{Db, Footprint, Ttl};
+pub use db::{Db, Ttl};
 pub use name::{Name, set_of, space_of};
 pub use spaces::{Spaces, database_of};
 
@@ -82,6 +83,8 @@ impl<T> Tallies<T> {
 pub struct Keyspace<'a> {
     service: &'a Service,
     slots: RefCell<IndexMap<Name, Slot, RandomState>>,
+    /// The space, scan cursor and number of each slot that a scan has needed to know of.
+    ordered: RefCell<BTreeSet<(u8, u64, usize)>>,
     pager: Pager<'a>,
     mode: Mode,
     is_compound: bool,
@@ -106,6 +109,7 @@ impl<'a> Keyspace<'a> {
         Self {
             service,
             slots: RefCell::default(),
+            ordered: RefCell::default(),
             pager: Pager::new(service.namespace().begin(worker)),
             mode: plan.mode,
             is_compound: plan.is_compound,

@@ -96,7 +96,7 @@ impl Keyspace<'_> {
             }
         };
         let Some(held) = loaded.map_or(Ok(None), |loaded| self.decode(loaded))? else {
-            return self.note_absent(number).map(|()| None);
+            return self.note_absent(number).await.map(|()| None);
         };
         self.with(number, |slot| {
             slot.stored_anchor = held.contents.collection().map(|id| (id, held.expires_ms));
@@ -125,24 +125,37 @@ impl Keyspace<'_> {
 
     /// Settles that a slot holds nothing. If it has expired and clients listen for that, they
     /// are told now.
-    fn note_absent(&self, number: usize) -> Result<()> {
-        let store = self.transaction().store();
-        let has_expired = self.with(number, |slot| slot.found.generation().is_some());
-        if has_expired {
+    async fn note_absent(&self, number: usize) -> Result<()> {
+        if self.with(number, |slot| slot.found.generation().is_some()) {
             self.require(Mode::Shared)?;
-        }
-        let is_reaped =
-            has_expired && self.service.settings.notifies(Class::EXPIRED) && !store.doubts_time();
-        if is_reaped {
-            self.require(Mode::Exclusive)?;
-            self.tallies.expired.update(|count| count + 1);
-            let slots = self.slots.borrow();
-            let (name, _) = slots.get_index(number).expect("it has a slot");
-            if let Some(db) = database_of(&self.table.get(), name.number()) {
-                self.announce(Class::EXPIRED, "expired", db, name.key());
+            let doubts_time = self.transaction().store().doubts_time();
+            if self.service.settings.notifies(Class::EXPIRED) && !doubts_time {
+                Box::pin(self.reap(number)).await?;
             }
         }
-        self.with(number, |slot| (slot.state, slot.is_reaped) = (State::Known(None), is_reaped));
+        self.with(number, |slot| slot.state = State::Known(None));
+        Ok(())
+    }
+
+    /// Has an expired key deleted and announced.
+    async fn reap(&self, number: usize) -> Result<()> {
+        self.require(Mode::Exclusive)?;
+        let (digest, found) = self.with(number, |slot| (slot.digest, slot.found.clone()));
+        let root = match found.generation().and_then(Tag::decode).is_some_and(|it| it.has_pages) {
+            true => self.transaction().load_any(&digest, &found).await.ok().flatten(),
+            false => None,
+        };
+        let anchor = root.and_then(|root| {
+            let expires_ms = root.record().header.expires_ms;
+            Some((Contents::decode(root)?.collection()?, expires_ms))
+        });
+        self.tallies.expired.update(|count| count + 1);
+        let mut slots = self.slots.borrow_mut();
+        let (name, slot) = slots.get_index_mut(number).expect("it has a slot");
+        (slot.is_reaped, slot.stored_anchor) = (true, anchor);
+        if let Some(db) = database_of(&self.table.get(), name.number()) {
+            self.announce(Class::EXPIRED, "expired", db, name.key());
+        }
         Ok(())
     }
 
@@ -157,7 +170,7 @@ impl Keyspace<'_> {
         self.pager.step().await?;
         match self.transaction().summarize(&digest, &found).await? {
             Some(summary) => Ok(Some(Tag::decode(summary.generation).ok_or(DAMAGED)?.kind)),
-            None => self.note_absent(number).map(|()| None),
+            None => self.note_absent(number).await.map(|()| None),
         }
     }
 

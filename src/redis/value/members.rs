@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::node::{Node, Stored};
 use super::pages::ROOT;
 use super::tree::INLINE_BYTES;
-use super::{Kind, Order, Value};
+use super::{Kind, Value};
 use crate::redis::error::Result;
 
 /// An entry's key.
@@ -54,34 +55,30 @@ impl Value<'_> {
         Ok((0..self.len()).find(|slot| leaf.key(*slot as usize) == key).ok_or(self.len()))
     }
 
-    /// If it has outgrown a linear search, empties it to be filled again under indexed keys, and
-    /// returns what it held.
-    pub(super) fn start_index(&self) -> Option<Self> {
+    /// If it has outgrown a linear search, takes its one leaf away, for the caller to add the
+    /// entries again under indexed keys. Their runs stay.
+    pub(super) fn start_index(&self) -> Option<Node> {
         if self.is_indexed() || self.contents.root_bytes() <= INLINE_BYTES {
             return None;
         }
-        let old = self.take();
         self.contents.salt.set(Some(getrandom::u64().expect("the kernel has random numbers")));
-        Some(old)
+        self.contents.length.set(0);
+        Some(self.edit(ROOT, |leaf| std::mem::replace(leaf, Node::new(0))))
     }
 
     /// Indexes a hash or a set that has outgrown a linear search.
     pub(super) async fn index_if_large(&self) -> Result<()> {
-        let Some(old) = self.start_index() else { return Ok(()) };
-        let index = async {
-            let mut entries = old.read(0..old.len(), Order::Forward);
-            while let Some((name, value)) = entries.next().await? {
-                self.insert_in_order(&self.key_of(name), value).await?;
-            }
-            Ok(())
-        };
-        Box::pin(index).await
+        let Some(leaf) = self.start_index() else { return Ok(()) };
+        for (name, value) in (0..leaf.count()).map(|slot| leaf.entry(slot)) {
+            Box::pin(self.insert_in_order(&self.key_of(name), value)).await?;
+        }
+        Ok(())
     }
 
     /// Adds an entry whose key no other has.
-    pub(super) async fn insert_in_order(&self, key: &[u8], value: &[u8]) -> Result<()> {
+    pub(super) async fn insert_in_order(&self, key: &[u8], value: Stored<'_>) -> Result<()> {
         let (Ok(position) | Err(position)) = self.search(key).await?;
-        self.insert(position, key, value).await
+        self.insert_stored(position, key, value).await
     }
 
     /// Removes the entry with this name. Returns whether there was one.

@@ -14,9 +14,12 @@ use crate::redis::error::Result;
 
 /// Stands for the node in the root record. The real page 0 is the anchor.
 pub const ROOT: u64 = 0;
-const MOST_CLEAN_NODES: usize = 256;
+/// How much of one value is kept at hand after being read.
+const CLEAN_BYTES: usize = 1 << 20;
 /// A new collection's pages are written ahead of its root once there are so many bytes of them.
 const SPILL_BYTES: usize = 16 << 20;
+/// Members land all over an indexed one, so after a spill each has to read its leaf back.
+const INDEXED_SPILL_BYTES: usize = 768 << 20;
 /// What a page costs besides its contents, in memory and on a device.
 const OVERHEAD_BYTES: usize = 64;
 
@@ -53,6 +56,7 @@ pub struct Pages {
     /// No root on a device names it, so what is written under its id is seen by no one.
     is_new: bool,
     clean: HashMap<u64, Rc<Node>>,
+    clean_bytes: usize,
     changed: HashMap<u64, Change>,
     changed_bytes: usize,
 }
@@ -118,7 +122,10 @@ impl Value<'_> {
             return Ok(node);
         }
         let node = Box::pin(self.peek(page)).await?;
-        self.contents.pages.borrow_mut().clean.insert(page, Rc::clone(&node));
+        let pages = &mut *self.contents.pages.borrow_mut();
+        pages.clean.insert(page, Rc::clone(&node));
+        pages.clean_bytes += node.bytes().len();
+        self.pager.hold(node.bytes().len());
         Ok(node)
     }
 
@@ -228,10 +235,13 @@ impl Value<'_> {
     pub(super) async fn begin_step(&self) -> Result<()> {
         let spilled = {
             let pages = &mut *self.contents.pages.borrow_mut();
-            if pages.clean.len() > MOST_CLEAN_NODES {
+            // A path of nodes with the longest keys must fit too.
+            if pages.clean_bytes > CLEAN_BYTES && pages.clean.len() > 16 {
                 pages.clean.clear();
+                self.pager.release(std::mem::take(&mut pages.clean_bytes));
             }
-            pages.id.filter(|_| pages.is_new && pages.changed_bytes > SPILL_BYTES)
+            let most = if self.is_indexed() { INDEXED_SPILL_BYTES } else { SPILL_BYTES };
+            pages.id.filter(|_| pages.is_new && pages.changed_bytes > most)
         };
         if let Some(id) = spilled {
             let transaction = &self.pager.transaction;

@@ -104,7 +104,12 @@ impl Reader<'_> {
             wanted.push((child.page, part.start as usize..part.end as usize));
             slot = if is_forward { slot + 1 } else { slot.wrapping_sub(1) };
         }
-        let read = async |(page, slots)| value.load(page).await.map(|leaf| (leaf, slots));
+        // A lone leaf is often changed next. Keeping many would only take memory.
+        let is_lone = wanted.len() == 1;
+        let read = async |(page, slots)| {
+            let leaf = if is_lone { value.load(page).await } else { value.peek(page).await };
+            leaf.map(|leaf| (leaf, slots))
+        };
         self.ahead = try_join_all(wanted.into_iter().map(read)).await?.into();
         self.reach = NODES_AT_ONCE.min(self.reach * 4);
         Ok(())

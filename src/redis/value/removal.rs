@@ -26,8 +26,7 @@ impl Value<'_> {
         }
         self.begin_change().await?;
         let (length, kept) = (self.len(), self.len() - (range.end - range.start));
-        let is_large = self.contents.pages.borrow().count() > MANY_PAGES;
-        if kept == 0 || (is_large && kept <= length / FEW_KEPT_ONE_IN) {
+        if kept == 0 || (kept <= length / FEW_KEPT_ONE_IN && self.is_worth_rebuilding()) {
             let old = self.take();
             for kept in [0..range.start, range.end..length] {
                 Box::pin(self.append_from(&old, kept)).await?;
@@ -44,6 +43,16 @@ impl Value<'_> {
             self.edit(ROOT, |root| *root = Rc::unwrap_or_clone(node));
         }
         Ok(())
+    }
+
+    /// A copy needs room before the old pages give any, and a kept run could be most of it.
+    pub(super) fn is_worth_rebuilding(&self) -> bool {
+        let (pages, store) = (self.contents.pages.borrow(), self.pager.transaction.store());
+        let (space, copy_bytes) = (store.space(), pages.stored_bytes() / 2);
+        pages.count() > MANY_PAGES
+            && pages.runs == 0
+            && space.used + copy_bytes < space.limit
+            && !store.is_short_of_room()
     }
 
     /// Leaves it empty, and returns what it was. The old pages go with their anchor.

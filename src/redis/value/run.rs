@@ -6,7 +6,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Value;
 use super::node::{Run, Stored};
-use super::pager::DAMAGED;
 use crate::redis::error::Result;
 
 pub const PIECE_BYTES: u64 = 32 << 10;
@@ -57,12 +56,14 @@ impl Value<'_> {
     /// Replaces the contents of `out` by a value.
     pub(super) async fn read_into(&self, value: Stored<'_>, out: &mut Vec<u8>) -> Result<()> {
         out.clear();
-        out.try_reserve(value.len() as usize).map_err(|_| DAMAGED)?;
-        let mut append = |bytes: &[u8]| ControlFlow::Continue(out.extend_from_slice(bytes));
+        out.reserve(value.len() as usize);
         match value {
-            Stored::Here(bytes) => Ok(drop(append(bytes))),
-            Stored::Apart(run) => Box::pin(self.visit_run(run, 0..run.bytes, append)).await,
+            Stored::Here(bytes) => out.extend_from_slice(bytes),
+            Stored::Apart(run) => {
+                Box::pin(self.visit_run(run, 0..run.bytes, append_to(out))).await?
+            }
         }
+        Ok(())
     }
 
     /// Writes into a run. Only the run that was made last may grow.
@@ -119,4 +120,12 @@ pub fn overwrite(target: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
     let (over, beyond) = bytes.split_at(bytes.len().min(target.len() - offset));
     target[offset..][..over.len()].copy_from_slice(over);
     target.extend_from_slice(beyond);
+}
+
+/// A visitor that collects what it is shown.
+pub fn append_to(out: &mut Vec<u8>) -> impl FnMut(&[u8]) -> ControlFlow<()> {
+    |bytes| {
+        out.extend_from_slice(bytes);
+        ControlFlow::Continue(())
+    }
 }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::members::Key;
+use super::node::{Node, Stored};
 use super::pager::DAMAGED;
 use super::pages::ROOT;
 use super::reader::Reader;
@@ -88,21 +89,21 @@ impl<'a> SortedSet<'a> {
             }
         }
         // Added first, so that the set is never empty on the way.
-        self.0.insert_in_order(&ranking_key(score, member), &[]).await?;
+        self.0.insert_in_order(&ranking_key(score, member), Stored::Here(&[])).await?;
         if let Some(old) = old {
             self.remove_ranking(old, member).await?;
         }
-        if let Some(unindexed) = self.0.start_index() {
-            Box::pin(self.index(Self(unindexed))).await?;
+        if let Some(leaf) = self.0.start_index() {
+            Box::pin(self.index(&leaf)).await?;
         }
         Ok(old)
     }
 
-    async fn index(&self, old: Self) -> Result<()> {
-        self.0.append_from(&old.0, 0..old.len()).await?;
-        let mut members = old.read(0..old.len(), Order::Forward);
-        while let Some((member, score)) = members.next().await? {
-            self.0.insert_in_order(&self.0.key_of(member), &encode(score)).await?;
+    async fn index(&self, leaf: &Node) -> Result<()> {
+        for key in (0..leaf.count()).map(|slot| leaf.key(slot)) {
+            let (score, member) = key.split_at_checked(MEMBER_OFFSET).ok_or(DAMAGED)?;
+            self.0.insert_in_order(key, Stored::Here(&[])).await?;
+            self.0.insert_in_order(&self.0.key_of(member), Stored::Here(&score[1..])).await?;
         }
         Ok(())
     }
@@ -144,7 +145,7 @@ impl<'a> SortedSet<'a> {
         if !self.0.is_indexed() {
             return self.0.remove(ranks).await;
         }
-        if left > REMOVAL_MEMBERS.min(length - 1) && left > length / 4 * 3 {
+        if left == length || (left > length / 4 * 3 && self.0.is_worth_rebuilding()) {
             return Box::pin(self.keep_only([0..ranks.start, ranks.end..length])).await;
         }
         while left > 0 {

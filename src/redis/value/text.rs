@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::contents::Body;
 use super::node::Run;
-use super::run::{PIECE_BYTES, overwrite};
+use super::run::{PIECE_BYTES, append_to, overwrite};
 use super::{Value, check_value};
 use crate::redis::error::Result;
 
@@ -37,7 +37,7 @@ impl Text<'_> {
 
     pub async fn to_vec(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut out = Vec::with_capacity(range.end.saturating_sub(range.start) as usize);
-        self.visit(range, |bytes| ControlFlow::Continue(out.extend_from_slice(bytes))).await?;
+        self.visit(range, append_to(&mut out)).await?;
         Ok(out)
     }
 

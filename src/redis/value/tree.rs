@@ -3,10 +3,12 @@
 //! Branches count the entries below them, so an entry is found by position as well as by key.
 //! A list's keys are all empty. A small collection is a tree of one leaf, in the root record.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::Value;
-use super::node::{Child, Node};
+use super::node::{Child, Node, Stored};
 use super::pages::ROOT;
 use crate::redis::error::Result;
 
@@ -46,7 +48,7 @@ impl Value<'_> {
     }
 
     /// The leaf and slot of the entry at a position.
-    pub(super) async fn locate(&self, position: u64) -> Result<(std::rc::Rc<Node>, usize)> {
+    pub(super) async fn locate(&self, position: u64) -> Result<(Rc<Node>, usize)> {
         assert!(position < self.len(), "commands keep within a collection");
         self.begin_step().await?;
         let &(page, slot) = self.descend(position, None).await?.last().expect("there is a root");
@@ -80,9 +82,17 @@ impl Value<'_> {
 
     /// Adds an entry at a position, which must keep the keys in order.
     pub(super) async fn insert(&self, position: u64, key: &[u8], value: &[u8]) -> Result<()> {
+        self.insert_stored(position, key, self.store(value).await?).await
+    }
+
+    pub(super) async fn insert_stored(
+        &self,
+        position: u64,
+        key: &[u8],
+        value: Stored<'_>,
+    ) -> Result<()> {
         assert!(position <= self.len(), "commands keep within a collection");
         self.begin_change().await?;
-        let value = self.store(value).await?;
         let path = self.descend(position, Some(key)).await?;
         for &(page, slot) in &path {
             self.edit(page, |node| match node.is_leaf() {

@@ -53,9 +53,13 @@ impl<'a> Client<'a> {
     async fn send(&mut self, commands: &[Command]) -> Vec<u8> {
         let (mut input, mut output) = (BytesMut::new(), Vec::new());
         commands.iter().for_each(|command| input.extend(array(command)));
-        while self.0.step(&mut input, &mut output).await == Next::Step {}
-        assert!(self.0.release(&output).await, "a flush failed");
-        output
+        let (mut sent, mut next) = (Vec::new(), Next::Step);
+        while next == Next::Step {
+            next = self.0.step(&mut input, &mut output).await;
+            assert!(self.0.release(&output).await, "a flush failed");
+            sent.append(&mut output);
+        }
+        sent
     }
 
     async fn run(&mut self, line: &str) -> String {

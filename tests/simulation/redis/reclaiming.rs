@@ -107,7 +107,7 @@ fn eviction_takes_whole_collections() {
         }
         pause(2).await;
         let keys = audit(node).await.keys;
-        assert!((50..140).contains(&keys), "{keys}");
+        assert!((110..140).contains(&keys), "{keys}");
     };
     let mut machine = machine(60, 0);
     machine.config.eviction = Some(Eviction { only_volatile: false, order: EvictionOrder::Lru });
