@@ -9,6 +9,7 @@ mod compression;
 mod connection;
 mod crashes;
 mod devices;
+mod install;
 mod lifecycle;
 mod maintenance;
 mod memory;
