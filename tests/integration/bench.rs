@@ -7,18 +7,21 @@ use serde_json::{Value, json};
 
 use crate::common::{PATIENCE, Server, drumlin};
 
-const THOUSAND_REQUESTS: &str = "--rate 100000 --duration 10ms";
+pub const THOUSAND_REQUESTS: &str = "--rate 100000 --duration 10ms";
 
-struct Run {
+pub struct Run {
     status: Option<i32>,
-    stdout: String,
+    pub stdout: String,
     stderr: String,
 }
 
 impl Run {
-    fn against(server: &Server, options: &str) -> Self {
-        let (host, timeout) = (server.address(), PATIENCE.as_secs());
-        let command_line = format!("bench --host {host} --timeout {timeout} {options}");
+    pub fn against(server: &Server, options: &str) -> Self {
+        let target = match server.process.redis.get("test") {
+            Some(address) => format!("--redis --host {address}"),
+            None => format!("--host {}", server.address()),
+        };
+        let command_line = format!("bench {target} --timeout {} {options}", PATIENCE.as_secs());
         let output = drumlin().args(command_line.split(' ')).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
@@ -29,14 +32,14 @@ impl Run {
     }
 
     #[track_caller]
-    fn assert_fails(&self, cause: &str) {
+    pub fn assert_fails(&self, cause: &str) {
         assert_eq!(self.status, Some(1), "{}", self.stdout);
         assert!(self.stderr.contains(cause), "{cause:?} is not in: {}", self.stderr);
     }
 }
 
 #[track_caller]
-fn report(server: &Server, options: &str) -> Value {
+pub fn report(server: &Server, options: &str) -> Value {
     let run = Run::against(server, &format!("--json {options}"));
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     serde_json::from_str(&run.stdout).unwrap()

@@ -102,7 +102,7 @@ pub struct Process {
     child: KillOnDrop,
 }
 
-struct KillOnDrop(Child);
+pub struct KillOnDrop(pub Child);
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
@@ -174,6 +174,13 @@ impl Process {
         let log: Vec<_> = std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok()).collect();
         assert!(log.last().is_some_and(|line| line.contains("stopped")), "{log:#?}");
         (self.child.0.wait().unwrap(), log.join("\n"))
+    }
+
+    /// Sends `signal` and waits for it to exit.
+    pub fn end(&mut self, signal: Signal) {
+        self.signal(signal);
+        let status = self.child.0.wait().unwrap();
+        assert!(status.success() || signal == Signal::KILL, "{status}");
     }
 
     /// Sends SIGKILL and waits for it to take effect.

@@ -2,9 +2,13 @@
 
 mod access;
 mod bad_input;
+mod bench;
 mod blocking;
 pub mod client;
 mod clients;
 mod collections;
+mod differential;
 mod pubsub;
+mod real;
+mod real_clients;
 mod settings;
