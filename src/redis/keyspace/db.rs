@@ -107,12 +107,16 @@ impl<'a> Db<'a> {
     pub async fn rename(self, from: &[u8], to_db: Self, to: &[u8]) -> Result<bool> {
         let Some(held) = self.read(from).await? else { return Ok(false) };
         self.delete(from).await?;
-        self.keyspace.replace(to_db.number, to, Some(held)).await.map(|_| true)
+        to_db.delete(to).await?;
+        self.keyspace.replace(to_db.number, to, Some(held)).await?;
+        to_db.announce_if_new(to);
+        Ok(true)
     }
 
     /// Returns whether there was a value to copy.
     pub async fn copy(self, from: &[u8], to_db: Self, to: &[u8]) -> Result<bool> {
         let Some(Held { contents, expires_ms }) = self.read(from).await? else { return Ok(false) };
+        to_db.delete(to).await?;
         let copy = to_db.install(to, contents.kind, expires_ms).await?;
         copy.copy_from(&self.open(contents)).await.map(|()| true)
     }
@@ -136,6 +140,11 @@ impl<'a> Db<'a> {
 
     /// Announces an event, on commit.
     pub fn notify(self, class: Class, event: &'static str, key: &[u8]) {
+        self.announce_if_new(key);
+        self.keyspace.announce(class, event, self.number, key);
+    }
+
+    fn announce_if_new(self, key: &[u8]) {
         let keyspace = self.keyspace;
         if keyspace.service.settings.notifies(Class::NEW)
             && let Some(slot) =
@@ -144,7 +153,6 @@ impl<'a> Db<'a> {
         {
             keyspace.announce(Class::NEW, "new", self.number, key);
         }
-        keyspace.announce(class, event, self.number, key);
     }
 
     /// Like [`notify`](Self::notify), and then `del` if that emptied the collection.
