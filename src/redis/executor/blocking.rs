@@ -47,7 +47,7 @@ pub struct Blocked {
 impl Call<'_> {
     /// False in MULTI and in scripts.
     pub fn may_block(&self) -> bool {
-        !self.client.state.is_nested
+        self.client.state.caller.is_none()
     }
 
     /// Has the reply so far stand for a timeout, and the command run again when one of `keys`

@@ -232,6 +232,11 @@ impl Call<'_> {
         }
     }
 
+    /// Whether a script called it.
+    pub fn is_scripted(&self) -> bool {
+        self.client.state.caller.is_some_and(|caller| caller.has(Flags::SCRIPT))
+    }
+
     /// Runs another command in this transaction, for EXEC or a script. Fails only to abort.
     pub async fn run_nested(
         &mut self,
@@ -241,12 +246,12 @@ impl Call<'_> {
     ) -> Result<()> {
         let Self { service, worker, keyspace, .. } = *self;
         keyspace.check_size().await?;
-        let was_nested = std::mem::replace(&mut self.client.state.is_nested, true);
+        let outer = self.client.state.caller.replace(self.command);
         let (started, start, reply) = (Instant::now(), output.len(), Reply::new(output, protocol));
         let outcome = Call { args, command, reply, client: self.client, service, worker, keyspace }
             .run()
             .await;
-        self.client.state.is_nested = was_nested;
+        self.client.state.caller = outer;
         outcome?;
         service.record(worker, self.client, request, started.elapsed(), error_at(output, start));
         Ok(())

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 pub use blocking::Blocked;
 
-use super::command::{Flags, Keys, Request};
+use super::command::{Command, Flags, Keys, Request};
 use super::keyspace::{DATABASES, Spaces, Tallies, set_of};
 use super::{Abort, Client, Reply, Service, upkeep};
 use crate::engine::{Access, Counter, Namespace, SetUsage, Tickets, Worker};
@@ -52,8 +52,8 @@ pub struct State {
     queue: Option<Rc<Queue>>,
     watch: Option<Box<Watch>>,
     wish: Option<Wish>,
-    /// The running command is part of EXEC or of a script.
-    is_nested: bool,
+    /// The EXEC or script that the running command is part of.
+    caller: Option<&'static Command>,
 }
 
 pub struct Ran {

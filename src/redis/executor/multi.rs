@@ -195,7 +195,7 @@ async fn watch(call: &mut Call<'_>) -> Result<()> {
 
 async fn unwatch(call: &mut Call<'_>) -> Result<()> {
     // Within EXEC the keys are still needed, in case it is run again.
-    if !call.client.state.is_nested {
+    if call.client.state.caller.is_none() {
         call.client.state.unwatch(call.service);
     }
     call.reply.ok();

@@ -24,8 +24,8 @@ async fn sort(call: &mut Call<'_>) -> Result<()> {
     let mut options = Options::parse(&call.args[2..], call.command.has(Flags::WRITE))?;
     let collection = Collection::open(db, call.args[1]).await?;
     if matches!(collection, Collection::Set(_)) && !options.sorts {
-        // A set has no order of its own, and Redis gives one to what is stored.
-        if options.destination.is_some() {
+        // A set has no order of its own, and Redis gives one to what is stored or scripted.
+        if options.destination.is_some() || call.is_scripted() {
             (options.sorts, options.is_alphabetic, options.by) = (true, true, None);
         } else {
             options.order = Order::Forward;
