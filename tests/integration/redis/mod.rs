@@ -12,3 +12,4 @@ mod pubsub;
 mod real;
 mod real_clients;
 mod settings;
+mod strings;

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use super::{give_way_after, slices};
 use crate::redis::command::Call;
 use crate::redis::command::arguments::is;
-use crate::redis::command::key::delete;
+use crate::redis::command::key::{counted, delete};
 use crate::redis::notify::Class;
 use crate::redis::value::Text;
 use crate::redis::{Error, Result};
@@ -61,7 +61,7 @@ pub async fn bitop(call: &mut Call<'_>) -> Result<()> {
     let mut sources = Vec::new();
     let (mut shortest, mut longest) = (u64::MAX, 0);
     for key in keys {
-        let source = db.get::<Text>(key).await?;
+        let source = counted(call, db.get::<Text>(key)).await?;
         let len = source.as_ref().map_or(0, Text::len);
         (shortest, longest) = (shortest.min(len), longest.max(len));
         sources.extend(source);

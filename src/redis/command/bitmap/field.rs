@@ -3,6 +3,7 @@
 use super::slot::{Overflow, Slot};
 use crate::redis::command::Call;
 use crate::redis::command::arguments::{self, is};
+use crate::redis::command::key::counted;
 use crate::redis::command::string::check_length;
 use crate::redis::notify::Class;
 use crate::redis::value::Text;
@@ -100,7 +101,7 @@ fn written_length(operations: &[Operation]) -> Option<u64> {
 async fn run(call: &mut Call<'_>, operations: &[Operation]) -> Result<()> {
     let (db, key) = (call.db(), call.args[1]);
     let Some(length) = written_length(operations) else {
-        let text = db.get::<Text>(key).await?;
+        let text = counted(call, db.get::<Text>(key)).await?;
         for Operation { slot, .. } in operations {
             call.reply.integer(slot.value(slot.load(text.as_ref()).await?));
         }

@@ -6,7 +6,7 @@ mod listing;
 mod object;
 mod transfer;
 
-use super::{Call, Command, Keys, command};
+use super::{Call, Command, Flags, Keys, command};
 use crate::redis::Result;
 use crate::redis::keyspace::Db;
 use crate::redis::notify::Class;
@@ -25,7 +25,7 @@ pub const COMMANDS: &[Command] = &[
     command!("move", 3, WRITE | FAST, Keys::ONE, transfer::move_to_database),
     command!("object|encoding", 3, READONLY, AFTER_SUBCOMMAND, object::encoding),
     command!("object|freq", 3, READONLY | BLIND, AFTER_SUBCOMMAND, object::untracked),
-    command!("object|help", 2, LOADING | STALE, Keys::None, object::help),
+    command!("object|help", 2, LOADING | STALE, Keys::None, object::object_help),
     command!("object|idletime", 3, READONLY | BLIND, AFTER_SUBCOMMAND, object::untracked),
     command!("object|refcount", 3, READONLY | BLIND, AFTER_SUBCOMMAND, object::refcount),
     command!("persist", 2, WRITE | FAST, Keys::ONE, expiry::persist),
@@ -60,6 +60,14 @@ async fn del(call: &mut Call<'_>) -> Result<()> {
     }
     call.reply.integer(count);
     Ok(())
+}
+
+/// Has the lookups of `reading` count as hits and misses, even in a command that writes.
+pub async fn counted<T>(call: &Call<'_>, reading: impl Future<Output = T>) -> T {
+    call.keyspace.enter(true, false);
+    let outcome = reading.await;
+    call.keyspace.enter(call.command.has(Flags::READONLY), false);
+    outcome
 }
 
 /// Deletes a key and announces it, if it exists.

@@ -80,24 +80,10 @@ pub async fn memory_usage(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-pub async fn help(call: &mut Call<'_>) -> Result<()> {
-    help::reply(
-        call,
-        &[
-            "ENCODING <key>",
-            "    The Redis encoding that is most like the way the value is stored.",
-            "REFCOUNT <key>",
-            "    Always 1, as values are never shared.",
-        ],
-    )
+pub async fn object_help(call: &mut Call<'_>) -> Result<()> {
+    help::reply(call, &["ENCODING <key>", "REFCOUNT <key>"])
 }
 
 pub async fn memory_help(call: &mut Call<'_>) -> Result<()> {
-    help::reply(
-        call,
-        &[
-            "USAGE <key> [SAMPLES <count>]",
-            "    The bytes that the key and its value take on the device.",
-        ],
-    )
+    help::reply(call, &["USAGE <key> [SAMPLES <count>]"])
 }

@@ -1,6 +1,6 @@
 //! Commands that give a value another name or database.
 
-use super::database;
+use super::{counted, database};
 use crate::redis::command::Call;
 use crate::redis::command::arguments::is;
 use crate::redis::keyspace::Db;
@@ -63,8 +63,9 @@ pub async fn copy(call: &mut Call<'_>) -> Result<()> {
     if to_db.number() == db.number() && from == to {
         return Err(SAME);
     }
-    let has_room = may_replace || to_db.kind(to).await?.is_none();
-    let is_copied = has_room && db.copy(from, to_db, to).await?;
+    let is_copied = counted(call, db.kind(from)).await?.is_some()
+        && (may_replace || to_db.kind(to).await?.is_none())
+        && db.copy(from, to_db, to).await?;
     if is_copied {
         to_db.notify(Class::GENERIC, "copy_to", to);
     }

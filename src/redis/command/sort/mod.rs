@@ -22,6 +22,12 @@ pub const COMMANDS: &[Command] = &[
 async fn sort(call: &mut Call<'_>) -> Result<()> {
     let db = call.db();
     let mut options = Options::parse(&call.args[2..], call.command.has(Flags::WRITE))?;
+    let mut lookups = Lookups::new(db);
+    if let Some(destination) = options.destination {
+        lookups.preserve(destination).await?;
+    }
+    // The keys that are looked up from here on count as hits and misses.
+    call.keyspace.enter(true, false);
     let collection = Collection::open(db, call.args[1]).await?;
     if matches!(collection, Collection::Set(_)) && !options.sorts {
         // A set has no order of its own, and Redis gives one to what is stored or scripted.
@@ -33,7 +39,6 @@ async fn sort(call: &mut Call<'_>) -> Result<()> {
     }
     let window = options.window(collection.len());
     let count = (window.end - window.start) * options.gets.len() as u64;
-    let mut lookups = Lookups::new(db);
     let mut elements = if options.sorts {
         Elements::Ranked(
             ranking::rank(call.keyspace, collection, &options, &lookups, window).await?,
@@ -55,7 +60,6 @@ async fn sort(call: &mut Call<'_>) -> Result<()> {
     if count == 0 {
         return key::delete(db, destination).await.map(drop);
     }
-    lookups.preserve(destination).await?;
     let list = db.create::<List>(destination).await?;
     lookups
         .visit_all(call.keyspace, &mut elements, &options.gets, async |_, value| {

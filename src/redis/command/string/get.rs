@@ -2,7 +2,7 @@
 
 use super::options::{Expiry, Options};
 use super::reply_text;
-use crate::redis::command::key::delete;
+use crate::redis::command::key::{counted, delete};
 use crate::redis::command::{Call, deadline};
 use crate::redis::value::Text;
 use crate::redis::{Error, Result};
@@ -28,7 +28,7 @@ pub async fn mget(call: &mut Call<'_>) -> Result<()> {
 
 pub async fn getdel(call: &mut Call<'_>) -> Result<()> {
     let (db, key) = (call.db(), call.args[1]);
-    let text = db.get::<Text>(key).await?;
+    let text = counted(call, db.get::<Text>(key)).await?;
     reply_text(&mut call.reply, text.as_ref()).await?;
     delete(db, key).await.map(drop)
 }
@@ -36,7 +36,7 @@ pub async fn getdel(call: &mut Call<'_>) -> Result<()> {
 pub async fn getex(call: &mut Call<'_>) -> Result<()> {
     let (db, key) = (call.db(), call.args[1]);
     let expiry = Options::of_getex(&call.args[2..])?;
-    let text = db.get::<Text>(key).await?;
+    let text = counted(call, db.get::<Text>(key)).await?;
     reply_text(&mut call.reply, text.as_ref()).await?;
     match expiry {
         Expiry::Given(form, time) if text.is_some() => {

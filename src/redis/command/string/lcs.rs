@@ -48,15 +48,11 @@ impl Options {
 
 pub async fn lcs(call: &mut Call<'_>) -> Result<()> {
     let db = call.db();
-    let mut texts = [None, None];
-    for (text, key) in texts.iter_mut().zip(&call.args[1..]) {
-        *text = match db.get::<Text>(key).await {
-            Err(error) if error == Error::WRONG_TYPE => {
-                return Err(Error::fixed("ERR The specified keys must contain string values"));
-            }
-            text => text?,
-        };
-    }
+    let texts = match [db.get::<Text>(call.args[1]).await, db.get::<Text>(call.args[2]).await] {
+        [Ok(a), Ok(b)] => [a, b],
+        [Err(abort @ Error::Abort(_)), _] | [_, Err(abort @ Error::Abort(_))] => return Err(abort),
+        _ => return Err(Error::fixed("ERR The specified keys must contain string values")),
+    };
     let options = Options::parse(&call.args[3..])?;
     let cells: u64 = texts.iter().flatten().map(|text| text.len() + 1).product();
     if cells > MAX_CELLS {

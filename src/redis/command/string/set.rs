@@ -4,6 +4,7 @@ use super::options::{Expiry, Options};
 use super::reply_text;
 use crate::redis::command::Call;
 use crate::redis::command::deadline::Form;
+use crate::redis::command::key::counted;
 use crate::redis::keyspace::{Db, Ttl};
 use crate::redis::notify::Class;
 use crate::redis::value::Text;
@@ -42,7 +43,8 @@ async fn set_with(call: &mut Call<'_>, value: &[u8], options: Options<'_>) -> Re
         None => true,
     };
     if options.returns_old {
-        reply_text(&mut call.reply, db.get::<Text>(key).await?.as_ref()).await?;
+        let old = counted(call, db.get::<Text>(key)).await?;
+        reply_text(&mut call.reply, old.as_ref()).await?;
     } else if is_allowed {
         call.reply.ok();
     } else {
