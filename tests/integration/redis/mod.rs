@@ -13,3 +13,4 @@ mod real;
 mod real_clients;
 mod settings;
 mod strings;
+mod transactions;
