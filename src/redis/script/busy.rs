@@ -41,9 +41,8 @@ impl<'a> Stopwatch<'a> {
     /// Fails if the script must stop.
     pub fn check(&mut self) -> Result<()> {
         let (overdue, settings) = (&self.service.scripts.overdue, self.service.settings.current());
-        let (elapsed, threshold) = (self.start.elapsed(), settings.busy_reply_threshold);
-        let kills = overdue.kills.load(SeqCst);
-        if self.earlier_kills.is_none() && !threshold.is_zero() && elapsed >= threshold {
+        let (elapsed, kills) = (self.start.elapsed(), overdue.kills.load(SeqCst));
+        if self.earlier_kills.is_none() && elapsed >= settings.busy_reply_threshold {
             self.earlier_kills = Some(kills);
             overdue.count.fetch_add(1, SeqCst);
             tracing::warn!(

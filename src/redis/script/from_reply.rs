@@ -49,7 +49,7 @@ pub fn error<'s>(lua: &mut Lua<'s>, message: &[u8]) -> Value<'s> {
 }
 
 pub fn trim_line_ends(mut text: &[u8]) -> &[u8] {
-    while let [b'\r' | b'\n', rest @ ..] | [rest @ .., b'\r' | b'\n'] = text {
+    while let [rest @ .., b'\r' | b'\n'] = text {
         text = rest;
     }
     text

@@ -11,7 +11,7 @@ use super::{Locals, Script, entry};
 use crate::redis::command::{Call, Flags, Request, table};
 use crate::redis::{Abort, Error, Reply, Result};
 
-const OUT_OF_MEMORY: &str = "OOM Script killed for needing more memory than scripts may have";
+const OUT_OF_MEMORY: &str = "OOM Script killed for lack of memory (see script-memory-limit)";
 
 /// Returns false, having replied with the error, if the script does not compile.
 pub async fn check(call: &mut Call<'_>, script: &Script) -> Result<bool> {
@@ -55,9 +55,8 @@ async fn drive<T>(
     may_write: bool,
     work: impl FnOnce(&mut Lua) -> T,
 ) -> Result<T> {
-    let memory_limit = call.service.settings.current().script_memory_limit;
     let mut stopwatch = Stopwatch::start(call.service);
-    let mut task = lease.vm().start(memory_limit as usize, work);
+    let mut task = lease.vm().start(call.service.settings.script_memory_limit(), work);
     loop {
         match task.resume() {
             CoroutineResult::Return(outcome) => return Ok(outcome),

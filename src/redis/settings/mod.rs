@@ -28,6 +28,7 @@ pub struct Settings {
     slow_nanoseconds: AtomicU64,
     input_limit: AtomicU64,
     outbox_limit: AtomicU64,
+    script_memory_limit: AtomicU64,
 }
 
 struct Record {
@@ -55,6 +56,7 @@ impl Settings {
             slow_nanoseconds: AtomicU64::default(),
             input_limit: AtomicU64::default(),
             outbox_limit: AtomicU64::default(),
+            script_memory_limit: AtomicU64::default(),
         };
         settings.put_in_force(file.clone());
         settings
@@ -89,6 +91,10 @@ impl Settings {
 
     pub fn outbox_limit(&self) -> u64 {
         self.outbox_limit.load(Relaxed)
+    }
+
+    pub fn script_memory_limit(&self) -> usize {
+        self.script_memory_limit.load(Relaxed) as usize
     }
 
     pub fn max_clients(&self) -> usize {
@@ -169,6 +175,7 @@ impl Settings {
         self.slow_nanoseconds.store(slow.unwrap_or(u64::MAX), Relaxed);
         self.input_limit.store(wanted.query_buffer_limit, Relaxed);
         self.outbox_limit.store(wanted.pubsub_buffer_limit, Relaxed);
+        self.script_memory_limit.store(wanted.script_memory_limit, Relaxed);
         self.current.store(Arc::new(wanted));
     }
 }

@@ -11,6 +11,7 @@ mod differential;
 mod pubsub;
 mod real;
 mod real_clients;
+mod scripts;
 mod settings;
 mod strings;
 mod transactions;

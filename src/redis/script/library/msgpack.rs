@@ -6,10 +6,12 @@ use std::io;
 use rmp::{Marker, encode};
 
 use super::{register, register_texts};
-use crate::redis::script::vm::{Buffer, Lua, Raised, Result, Table, Value, truncate};
+use crate::redis::script::vm::{Buffer, Lua, Result, Table, Value, truncate};
 
 /// A table nested deeper is packed as nil, which is how cycles end.
 const MAX_PACKED_DEPTH: usize = 16;
+const TOO_MANY: &str =
+    "stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)";
 
 pub fn open(lua: &mut Lua, library: Table) {
     register(
@@ -113,7 +115,7 @@ fn unpack(lua: &mut Lua, limit: i32, offset: i32) -> Result<usize> {
         reader.read_into(lua, values, count.into())?;
     }
     if !lua.reserve(count as usize + 4) {
-        return Err(too_many(lua));
+        return Err(lua.fail(TOO_MANY));
     }
     let next = if reader.0.is_empty() { -1 } else { (length - reader.0.len()) as i32 };
     lua.push(next);
@@ -121,12 +123,6 @@ fn unpack(lua: &mut Lua, limit: i32, offset: i32) -> Result<usize> {
         lua.get(values, index);
     }
     Ok(count as usize + usize::from(!takes_all))
-}
-
-fn too_many(lua: &mut Lua) -> Raised {
-    lua.fail(
-        "stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)",
-    )
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -146,7 +142,7 @@ impl<'a> Reader<'a> {
 
     fn read<'s>(&mut self, lua: &mut Lua<'s>) -> Result<Value<'s>> {
         if !lua.can_descend() {
-            return Err(too_many(lua));
+            return Err(lua.fail("stack overflow (too deeply nested)"));
         }
         let marker = Marker::from_u8(self.unsigned(lua, 1)? as u8);
         let field = match marker {
@@ -164,14 +160,13 @@ impl<'a> Reader<'a> {
         Ok(match marker {
             Marker::Null => Value::Nil,
             Marker::True | Marker::False => (marker == Marker::True).into(),
-            Marker::FixPos(_) | Marker::U8 | Marker::U16 | Marker::U32 | Marker::U64 => {
-                (field as f64).into()
-            }
+            Marker::FixPos(_) | Marker::U8 | Marker::U16 | Marker::U32 => (field as f64).into(),
             Marker::FixNeg(number) => f64::from(number).into(),
             Marker::I8 => f64::from(field as i8).into(),
             Marker::I16 => f64::from(field as i16).into(),
             Marker::I32 => f64::from(field as i32).into(),
-            Marker::I64 => (field as i64 as f64).into(),
+            // Redis reads both as signed.
+            Marker::I64 | Marker::U64 => (field as i64 as f64).into(),
             Marker::F32 => f64::from(f32::from_bits(field as u32)).into(),
             Marker::F64 => f64::from_bits(field).into(),
             Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {

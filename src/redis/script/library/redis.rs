@@ -6,7 +6,7 @@ use super::{register, register_texts};
 use crate::redis::command::table;
 use crate::redis::script::vm::{Lua, Raised, Result, Table, Value, truncate};
 use crate::redis::script::{Sha, from_reply};
-use crate::redis::{Protocol, number};
+use crate::redis::{Protocol, VERSION, number};
 
 const NUMBERS: [(&str, i32); 10] = [
     ("LOG_DEBUG", 0),
@@ -47,7 +47,7 @@ pub fn open(lua: &mut Lua, library: Table) {
             ("debug", |_| Ok(0)),
         ],
     );
-    register_texts(lua, library, &[("REDIS_VERSION", "7.4.0")]);
+    register_texts(lua, library, &[("REDIS_VERSION", VERSION)]);
     for (name, number) in NUMBERS {
         lua.set_field(library, name, number);
     }

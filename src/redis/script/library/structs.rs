@@ -5,6 +5,7 @@ use crate::redis::script::vm::{Buffer, Lua, Result, Table, Value, truncate};
 
 const MAX_INTEGER_BYTES: usize = 32;
 const NATIVE_ALIGNMENT: usize = 8;
+const TOO_SHORT: &str = "data string too short";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -174,11 +175,14 @@ fn unpack(lua: &mut Lua) -> Result<usize> {
     let Some(mut offset) = (lua.integer_argument_or(3, 1)? as usize).checked_sub(1) else {
         return Err(lua.bad_argument(3, "offset must be 1 or greater"));
     };
+    if offset > data.len() {
+        return Err(lua.bad_argument(2, TOO_SHORT));
+    }
     let mut results = 0;
     // The last number read, held back in case it is the size of the next field.
     let mut held: Option<f64> = None;
     while let Some(field) = format.next(lua, offset)? {
-        offset = offset.saturating_add(field.gap);
+        offset += field.gap;
         let size = match (field.kind, field.size) {
             (Kind::Bytes, 0) => match held.take() {
                 Some(size) => truncate(size) as usize,
@@ -187,7 +191,7 @@ fn unpack(lua: &mut Lua) -> Result<usize> {
             (_, size) => size,
         };
         let Some(rest) = data.get(offset..).filter(|rest| rest.len() >= size) else {
-            return Err(lua.bad_argument(2, "data string too short"));
+            return Err(lua.bad_argument(2, TOO_SHORT));
         };
         offset += size;
         if field.kind == Kind::Padding {
@@ -209,7 +213,7 @@ fn unpack(lua: &mut Lua) -> Result<usize> {
         }
     }
     results += lua.give(held.map(Value::Number).as_slice())?;
-    Ok(results + lua.give(&[offset.saturating_add(1).into()])?)
+    Ok(results + lua.give(&[(offset + 1).into()])?)
 }
 
 fn size(lua: &mut Lua) -> Result<usize> {

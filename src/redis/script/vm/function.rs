@@ -128,18 +128,15 @@ impl<'s> Lua<'s> {
         self.raise(text)
     }
 
-    /// The source and line that an error handler should blame: its caller's, unless that is a
-    /// library function.
+    /// The source and line of the innermost call that is not to a library function.
     pub fn culprit(&mut self) -> Option<(Value<'s>, i32)> {
-        let mut call = self.activation(1)?.describe(self);
+        let mut calls = (1..).map_while(|level| Some(self.activation(level)?.describe(self)));
         // SAFETY: `describe` points these at strings that the running functions anchor.
-        let source = unsafe {
-            if CStr::from_ptr(call.what) == c"C" {
-                call = self.activation(2)?.describe(self);
-            }
-            CStr::from_ptr(call.source)
+        let (source, line) = unsafe {
+            let call = calls.find(|call| CStr::from_ptr(call.what) != c"C")?;
+            (CStr::from_ptr(call.source), call.currentline)
         };
-        Some((self.text(source.to_bytes()), call.currentline))
+        Some((self.text(source.to_bytes()), line))
     }
 
     pub(super) fn activation(&self, level: c_int) -> Option<Activation> {
