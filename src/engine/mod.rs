@@ -24,7 +24,9 @@ pub use transaction::Transaction;
 
 use crate::config::MAX_NAMESPACES;
 use crate::io::Disk;
-pub use crate::storage::{Error, Found, Listed, Pace, SetStatistics, SetUsage, Summary, Ticket};
+pub use crate::storage::{
+    Error, Found, Listed, PREFETCHED_KEYS, Pace, SetStatistics, SetUsage, Summary, Ticket,
+};
 
 /// All of a node's namespaces, shared by its threads.
 pub struct Engine {

@@ -32,7 +32,7 @@ impl<'a> Transaction<'a> {
 
     /// Stores a record under its digest, on commit.
     pub fn put(&mut self, record: OwnedRecord) {
-        let found = self.found(&record.record().header.digest);
+        let found = self.found(&record.digest());
         self.open.put(record, found);
     }
 

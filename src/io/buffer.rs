@@ -9,7 +9,8 @@ use bytes::{Buf, BytesMut};
 use super::PAGE_BYTES;
 
 /// The sizes of a thread's reusable buffers, and how many it has of each.
-const SHELVES: [(usize, usize); 3] = [(PAGE_BYTES, 256), (16 << 10, 64), (512 << 10, 8)];
+const SHELVES: [(usize, usize); 4] =
+    [(PAGE_BYTES, 256), (12 << 10, 128), (36 << 10, 64), (512 << 10, 8)];
 
 /// Page-aligned bytes. Their contents are arbitrary until written.
 pub struct Buffer {
@@ -54,11 +55,14 @@ impl Pool {
     }
 
     pub fn take(&self, length: usize) -> Buffer {
-        let shelf = self.shelves.iter().find(|shelf| length <= shelf.buffer_bytes);
-        match shelf.and_then(|shelf| shelf.free.borrow_mut().pop()) {
-            Some(bytes) => Buffer { bytes, length, home: shelf.cloned() },
-            None => Buffer::zeroed(length),
-        }
+        let fitting = self.shelves.iter().filter(|shelf| length <= shelf.buffer_bytes);
+        let mut near =
+            fitting.take_while(|shelf| shelf.buffer_bytes <= 16 * length.max(PAGE_BYTES));
+        let take = |shelf: &Rc<Shelf>| {
+            let bytes = shelf.free.borrow_mut().pop()?;
+            Some(Buffer { bytes, length, home: Some(Rc::clone(shelf)) })
+        };
+        near.find_map(take).unwrap_or_else(|| Buffer::zeroed(length))
     }
 }
 

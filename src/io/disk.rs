@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::buffer::Pool;
 use super::device::Medium;
@@ -14,10 +15,13 @@ use super::ring::Ring;
 use super::transfer::{Direction, Transfer};
 use super::{Buffer, Device};
 
+const READS_IN_BULK: usize = 224;
+
 /// One thread's way of reading and writing devices.
 pub struct Disk {
     pub(super) queue: Queue,
-    pub(super) pool: Pool,
+    pool: Pool,
+    room: Semaphore,
 }
 
 pub(super) enum Queue {
@@ -28,14 +32,18 @@ pub(super) enum Queue {
 }
 
 impl Disk {
+    pub(super) fn new(queue: Queue, pool: Pool) -> Self {
+        Self { queue, pool, room: Semaphore::new(READS_IN_BULK) }
+    }
+
     /// A disk whose operations block the thread, for work that is off the request path.
     pub fn blocking() -> Self {
-        Self { queue: Queue::Blocking, pool: Pool::default() }
+        Self::new(Queue::Blocking, Pool::default())
     }
 
     /// A disk on which simulated drives take simulated time.
     pub fn simulated() -> Self {
-        Self { queue: Queue::Simulated, pool: Pool::default() }
+        Self::new(Queue::Simulated, Pool::default())
     }
 
     /// Runs to its end `work` that waits for nothing but the blocking disk it is given.
@@ -51,6 +59,12 @@ impl Disk {
             Queue::Blocking => {}
             Queue::Simulated => tokio::time::sleep(std::time::Duration::from_millis(1)).await,
         }
+    }
+
+    /// Waits until `reads` more can start together. Any more at once would only queue for the
+    /// device, in buffers that have dropped out of the CPU's cache.
+    pub async fn make_room(&self, reads: usize) -> SemaphorePermit<'_> {
+        self.room.acquire_many(reads.min(READS_IN_BULK) as u32).await.expect("it is never closed")
     }
 
     /// A buffer to fill and [`write`](Self::write).

@@ -41,7 +41,7 @@ impl Reactor {
     pub fn ring(timers: Handle) -> io::Result<Self> {
         let pool = Pool::stocked();
         let ring = Rc::new(Ring::new(pool.arena())?);
-        let disk = Rc::new(Disk { queue: Queue::Ring(Rc::clone(&ring)), pool });
+        let disk = Rc::new(Disk::new(Queue::Ring(Rc::clone(&ring)), pool));
         Ok(Self { io: Io { disk }, driver: Driver::Ring { ring, timers } })
     }
 
@@ -55,7 +55,7 @@ impl Reactor {
                 Queue::Blocking
             }
         };
-        let disk = Rc::new(Disk { queue, pool: Pool::stocked() });
+        let disk = Rc::new(Disk::new(queue, Pool::stocked()));
         Ok(Self { io: Io { disk }, driver: Driver::Portable(runtime) })
     }
 

@@ -7,6 +7,9 @@ pub const MAX_BYTES: usize = 10;
 
 /// Appends a number.
 pub fn put(out: &mut Vec<u8>, value: u64) {
+    if value < 0x80 {
+        return out.push(value as u8);
+    }
     let mut bytes = [0; MAX_BYTES];
     let length = value.encode_var(&mut bytes);
     out.extend_from_slice(&bytes[..length]);

@@ -105,6 +105,11 @@ impl OwnedRecord {
         Record::reread(&self.0)
     }
 
+    /// Its name, without decoding the rest.
+    pub fn digest(&self) -> Digest {
+        Record::claimed_digest(&self.0).expect("it is a whole record")
+    }
+
     /// The whole encoding.
     pub fn bytes(&self) -> &[u8] {
         &self.0

@@ -11,6 +11,7 @@ use foldhash::fast::{FixedState, RandomState};
 use quick_cache::Weighter;
 use quick_cache::sync::DefaultLifecycle;
 
+use super::index::prefetch;
 use crate::record::{Digest, OwnedRecord, Record};
 
 /// What an entry takes besides its record.
@@ -50,6 +51,10 @@ impl Cache {
 
     pub fn bytes(&self) -> u64 {
         self.records.weight()
+    }
+
+    pub fn prefetch(&self, digest: &Digest) {
+        prefetch(self.sighting(digest).0);
     }
 
     pub fn get(&self, digest: &Digest, place: Place) -> Option<OwnedRecord> {

@@ -60,7 +60,7 @@ pub use log::{Commit, Ticket};
 pub use members::{Blank, Members, Overwrite};
 pub use memory::Memory;
 pub use partition::{Found, View};
-pub use read::{Loaded, Summary};
+pub use read::{Loaded, PREFETCHED_KEYS, Summary};
 pub use recovery::Recovery;
 pub use sample::Hands;
 pub use sets::{SetStatistics, SetUsage};

@@ -4,14 +4,18 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
 use tracing::error;
 
 use super::block::Block;
-use super::index::{ExpiryClass, Meta};
+use super::index::{ExpiryClass, Meta, prefetch};
 use super::partition::{Found, View, Whereabouts};
 use super::{Error, Store};
 use crate::io::{Buffer, Disk};
 use crate::record::{Digest, OwnedRecord, Record};
+
+/// How many keys [`Store::prefetch`] is best given at a time.
+pub const PREFETCHED_KEYS: usize = 16;
 
 /// A live record whose checksum has been verified.
 pub struct Loaded(Source);
@@ -53,6 +57,22 @@ impl Store {
         let (is_use, era) = (self.tracks_use.load(Relaxed), self.blocks.era());
         let whereabouts = self.partitions[digest.partition()].lock().find(digest, view, is_use);
         Found { whereabouts, view, era }
+    }
+
+    /// Readies the CPU's cache for looking up a few keys. A lookup alone misses three times, one
+    /// after another; here the keys' misses overlap.
+    pub fn prefetch(&self, digests: impl Iterator<Item = Digest>) {
+        let digests: SmallVec<[_; PREFETCHED_KEYS]> = digests.collect();
+        if digests.len() > 1 {
+            let partition = |digest: &Digest| &self.partitions[digest.partition()];
+            digests.iter().for_each(|it| prefetch(partition(it)));
+            digests.iter().for_each(|it| partition(it).lock().index().prefetch_leaves(it));
+            digests.iter().for_each(|it| partition(it).lock().index().prefetch_entries(it));
+            self.cache
+                .load()
+                .iter()
+                .for_each(|cache| digests.iter().for_each(|it| cache.prefetch(it)));
+        }
     }
 
     /// Whether two lookups of one key certainly found the same value.

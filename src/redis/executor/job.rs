@@ -115,8 +115,9 @@ impl Job<'_> {
         keys.extend(watched.iter().map(blind));
         // Only locks keep a client that may have seen part of an unflushed commit from missing
         // the rest.
-        let waits = self.service.namespace().waits_for_flushes();
-        if !keys.is_empty() && !(waits && self.client.state.tickets.is_empty()) {
+        let is_settled =
+            self.service.namespace().waits_for_flushes() && self.client.state.tickets.is_empty();
+        if !keys.is_empty() && !is_settled {
             mode = mode.max(Mode::Shared);
         }
         Plan::new(mode, queue.is_some() || requests[0].command.has(Flags::SCRIPT))

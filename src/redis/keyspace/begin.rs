@@ -5,8 +5,8 @@ use indexmap::map::Entry;
 use smallvec::SmallVec;
 
 use super::slot::{Slot, State};
-use super::{Keyspace, Mode, Name, Plan};
-use crate::engine::{Lock, Ticket, WhenHot};
+use super::{Keyspace, Mode, Plan};
+use crate::engine::{Lock, PREFETCHED_KEYS, Ticket, WhenHot};
 use crate::redis::error::Result;
 use crate::redis::value::Tag;
 
@@ -81,7 +81,10 @@ impl<'a> Keyspace<'a> {
     /// Reads before locking, so that a hot key is not held while a cold one is read.
     async fn lock_many(&mut self, plan: &Plan, keys: &[Declared<'_>]) -> Result<()> {
         let (to_read, _) = self.declare(keys);
-        plan.keys.iter().for_each(|name| _ = self.add_unlocked(name.clone()));
+        for (name, digest) in plan.keys.iter().map(|name| (name, name.digest())) {
+            let slot = || Slot::new(digest, self.pager.transaction.find(&digest));
+            self.slots.get_mut().entry(name.clone()).or_insert_with(slot);
+        }
         self.fetch(&to_read).await;
 
         let mut digests: Vec<_> = self.slots.get_mut().values().map(|slot| slot.digest).collect();
@@ -104,29 +107,27 @@ impl<'a> Keyspace<'a> {
     fn declare(&mut self, keys: &[Declared<'_>]) -> (Numbers, bool) {
         self.slots.get_mut().reserve(keys.len());
         let (mut to_read, mut is_consistent) = (Numbers::new(), true);
-        for key in keys {
-            match self.add_unlocked(self.name(key.db, key.key)) {
-                Ok(number) => to_read.extend(key.is_read.then_some(number)),
-                Err(number) if self.mode == Mode::Unlocked => {
-                    let (slot, transaction) = (&self.slots.borrow()[number], self.transaction());
-                    let again = transaction.find(&slot.digest);
-                    is_consistent &= transaction.store().is_same_value(&slot.found, &again);
+        for keys in keys.chunks(PREFETCHED_KEYS) {
+            let names = keys.iter().map(|key| self.name(key.db, key.key));
+            let mut names: SmallVec<[_; 1]> = names.map(|name| (name.digest(), name)).collect();
+            self.transaction().store().prefetch(names.iter().map(|(digest, _)| *digest));
+            for (key, (digest, name)) in keys.iter().zip(names.drain(..)) {
+                let (transaction, slots) = (&self.pager.transaction, self.slots.get_mut());
+                match slots.entry(name) {
+                    Entry::Vacant(entry) => {
+                        to_read.extend(key.is_read.then_some(entry.index()));
+                        entry.insert(Slot::new(digest, transaction.find(&digest)));
+                    }
+                    Entry::Occupied(entry) if self.mode == Mode::Unlocked => {
+                        let again = transaction.find(&digest);
+                        is_consistent &=
+                            transaction.store().is_same_value(&entry.get().found, &again);
+                    }
+                    Entry::Occupied(_) => {}
                 }
-                Err(_) => {}
             }
         }
         (to_read, is_consistent)
-    }
-
-    /// Returns the slot's number, as an error if it had one already.
-    fn add_unlocked(&mut self, name: Name) -> Result<usize, usize> {
-        let entry = match self.slots.get_mut().entry(name) {
-            Entry::Vacant(entry) => entry,
-            Entry::Occupied(entry) => return Err(entry.index()),
-        };
-        let (number, digest) = (entry.index(), entry.key().digest());
-        entry.insert(Slot::new(digest, self.pager.transaction.find(&digest)));
-        Ok(number)
     }
 
     /// Reads the records of some slots concurrently. A failure is left for the command to meet.
@@ -142,8 +143,11 @@ impl<'a> Keyspace<'a> {
             self.with(**number, |it| matches!(it.state, State::Unread) && it.found.bytes() > 0)
         };
         for numbers in numbers.chunks(READS_AT_ONCE) {
-            if self.pager.held_bytes() < PREFETCH_BYTES {
-                join_all(numbers.iter().filter(is_unread).map(read)).await;
+            let unread = numbers.iter().filter(is_unread);
+            let count = unread.clone().count();
+            if count > 0 && self.pager.held_bytes() < PREFETCH_BYTES {
+                let _room = self.transaction().worker().disk.make_room(count).await;
+                join_all(unread.map(read)).await;
             }
         }
     }

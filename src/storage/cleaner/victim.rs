@@ -11,13 +11,13 @@ use super::verdict::{Candidate, Judge, Verdict};
 use super::{Cleaner, Stopped};
 use crate::io::{Disk, PAGE_BYTES};
 use crate::record::{Digest, Record, RecordWriter};
-use crate::storage::Store;
 use crate::storage::blocks::BlockId;
 use crate::storage::damage::{Damage, Harm};
 use crate::storage::format::frame::{self, Item, LISTING_BYTES, Stretch};
 use crate::storage::index::{ALIGNMENT, Meta};
 use crate::storage::log::{Role, Staged, Ticket};
 use crate::storage::walk::Cursor;
+use crate::storage::{PREFETCHED_KEYS, Store};
 
 /// What fits a pooled buffer, and is written without holding up clients' reads for long.
 const BATCH_BYTES: usize = 480 << 10;
@@ -182,8 +182,13 @@ impl<'a> Exodus<'a, '_, '_> {
                     continue;
                 }
             };
-            for item in frame.items() {
-                match item {
+            let items = frame.items();
+            let mut ahead = items.iter().map(Item::digest);
+            for (count, item) in items.iter().enumerate() {
+                if count % PREFETCHED_KEYS == 0 {
+                    self.judge.store.prefetch(ahead.by_ref().take(PREFETCHED_KEYS).flatten());
+                }
+                match *item {
                     Item::Intact(record, offset) => {
                         self.consider(record, offset, frame.header.sequence).await?
                     }

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut};
 use crc_fast::{CrcAlgorithm, Digest as Checksum};
 
 use crate::io::PAGE_BYTES;
-use crate::record::{OwnedRecord, Record, checksum};
+use crate::record::{Digest, OwnedRecord, Record, checksum};
 use crate::storage::index::ALIGNMENT;
 
 const HEADER_BYTES: usize = 56;
@@ -188,6 +188,10 @@ impl<'a> Frame<'a> {
 }
 
 impl Item<'_> {
+    pub fn digest(&self) -> Option<Digest> {
+        if let Self::Intact(record, _) = self { Some(record.header.digest) } else { None }
+    }
+
     pub fn is_intact(&self) -> bool {
         matches!(self, Self::Intact(..))
     }

@@ -6,6 +6,7 @@
 mod entry;
 mod leaves;
 mod page;
+mod prefetch;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -14,17 +15,25 @@ pub use entry::{
     ADDRESSABLE_BYTES, ALIGNMENT, ENTRY_BYTES, Entry, ExpiryClass, LengthClass, Meta, SET_IDS,
 };
 
+pub use prefetch::prefetch;
+
+use std::ops::RangeInclusive;
+
 use smallvec::SmallVec;
 
 use crate::record::Digest;
 use entry::Key;
 use leaves::Leaf;
-use search::partition_point;
+use search::{around, partition_point};
 
 const MOST_LEAVES: usize = 512;
 const FEWEST_LEAVES: usize = 64;
 /// How full a leaf starts when a tree is built at once: as full as growth leaves it.
 const USUAL_ENTRIES: usize = page::PAGE_ENTRIES - 3;
+
+/// How far from its interpolated place a key usually is, among leaves and among entries.
+const LEAF_REACH: usize = 2;
+const ENTRY_REACH: usize = 10;
 
 /// The index of one partition.
 #[derive(Default)]
@@ -122,22 +131,45 @@ impl Tree {
         top + self.branches.iter().map(of_branch).sum::<usize>()
     }
 
-    fn locate(&self, key: &Key) -> Option<Position> {
+    /// Prefetches the list of leaves that a lookup will search.
+    pub fn prefetch_leaves(&self, digest: &Digest) {
+        let key = Key::of(digest);
+        if let Some((branch, span)) = self.branch_of(&key) {
+            prefetch(around(&self.branches[branch], span, key.head, LEAF_REACH));
+        }
+    }
+
+    /// Prefetches the entries that a lookup will search.
+    pub fn prefetch_entries(&self, digest: &Digest) {
+        self.leaf_of(&Key::of(digest));
+    }
+
+    /// The branch for a key, and the heads that it covers.
+    fn branch_of(&self, key: &Key) -> Option<(usize, RangeInclusive<u64>)> {
         // Each search leaves out the first item, which takes every key before the second.
         let (_, later) = self.branches.split_first()?;
         let is_before = |branch: &Vec<Leaf>| branch[0].starts_at_or_before(key);
         let branch = partition_point(later, 0..=u64::MAX, key.head, is_before);
-        let end = later.get(branch).map_or(u64::MAX, |next| next[0].head);
+        let start = if branch == 0 { 0 } else { self.branches[branch][0].head };
+        Some((branch, start..=later.get(branch).map_or(u64::MAX, |next| next[0].head)))
+    }
 
-        let leaves = &self.branches[branch];
+    /// The branch and leaf for a key, and the heads that the leaf covers. Prefetches the entries
+    /// all at once, since the search would wait for each cache line in turn.
+    fn leaf_of(&self, key: &Key) -> Option<(usize, usize, RangeInclusive<u64>)> {
+        let (branch, span) = self.branch_of(key)?;
+        let (leaves, end) = (&self.branches[branch], *span.end());
         let is_before = |leaf: &Leaf| leaf.starts_at_or_before(key);
-        let leaf = partition_point(&leaves[1..], leaves[0].head..=end, key.head, is_before);
-        let end = leaves.get(leaf + 1).map_or(end, |next| next.head);
+        let leaf = partition_point(&leaves[1..], span, key.head, is_before);
+        let span = leaves[leaf].head..=leaves.get(leaf + 1).map_or(end, |next| next.head);
+        prefetch(around(leaves[leaf].entries(), span.clone(), key.head, ENTRY_REACH));
+        Some((branch, leaf, span))
+    }
 
-        let entries = leaves[leaf].entries();
-        search::warm(entries, leaves[leaf].head..=end, key.head, |entry| entry.0[0]);
-        let is_before = |entry: &Entry| entry.key() < *key;
-        let slot = partition_point(entries, leaves[leaf].head..=end, key.head, is_before);
+    fn locate(&self, key: &Key) -> Option<Position> {
+        let (branch, leaf, span) = self.leaf_of(key)?;
+        let entries = self.branches[branch][leaf].entries();
+        let slot = partition_point(entries, span, key.head, |entry| entry.key() < *key);
         let found = entries.get(slot).is_some_and(|entry| entry.key() == *key);
         Some(Position { branch, leaf, slot, found })
     }

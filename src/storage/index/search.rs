@@ -33,13 +33,10 @@ pub fn partition_point<T>(
     low + items[low..high].partition_point(is_before)
 }
 
-/// Loads the cache lines that a search for `head` is likely to need, all at once. The search
-/// itself would wait for each in turn.
-pub fn warm<T>(items: &[T], span: RangeInclusive<u64>, head: u64, touch: impl Fn(&T) -> u8) {
-    const REACH: usize = 12;
-    let first = interpolate(items.len(), span, head).saturating_sub(REACH);
-    let likely = items.iter().skip(first).step_by(64 / size_of::<T>()).take(REACH + 1);
-    std::hint::black_box(likely.fold(0, |any, item| any | touch(item)));
+/// The items within `reach` of where a search for `head` would start.
+pub fn around<T>(items: &[T], span: RangeInclusive<u64>, head: u64, reach: usize) -> &[T] {
+    let guess = interpolate(items.len(), span, head).min(items.len());
+    &items[guess.saturating_sub(reach)..items.len().min(guess + reach + 1)]
 }
 
 fn interpolate(count: usize, span: RangeInclusive<u64>, head: u64) -> usize {

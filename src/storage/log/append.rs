@@ -144,7 +144,7 @@ impl Store {
         };
         let ticket = state.open.ticket.clone();
         for staged in records.drain(..) {
-            let (digest, record) = (staged.record.record().header.digest, staged.record.clone());
+            let (digest, record) = (staged.record.digest(), staged.record.clone());
             self.partitions[digest.partition()].lock().stage(digest, record, &ticket, |old| {
                 state.open.add(staged, old, block_bytes, &mut fresh)
             });

@@ -14,7 +14,7 @@ use crate::storage::format::loss::Loss;
 use crate::storage::index::{LengthClass, Meta};
 use crate::storage::keeper::Mark;
 use crate::storage::sets::Changes;
-use crate::storage::{Error, Store};
+use crate::storage::{Error, PREFETCHED_KEYS, Store};
 
 /// What links one writer's batches, which it flushes one at a time.
 #[derive(Default)]
@@ -110,7 +110,11 @@ impl Store {
             (Changes::default(), self.cache.load(), u64::MAX);
         for draft in &batch.drafts {
             let (block, mut offset_of_next) = (draft.block.id, draft.extent.offsets());
-            for Staged { record, role, set, .. } in draft.records() {
+            let mut ahead = draft.records().map(|staged| staged.record.digest());
+            for (count, Staged { record, role, set, .. }) in draft.records().enumerate() {
+                if count % PREFETCHED_KEYS == 0 {
+                    self.prefetch(ahead.by_ref().take(PREFETCHED_KEYS));
+                }
                 let record = record.record();
                 let offset = draft.offset + offset_of_next(record.bytes().len()) as u32;
                 let describe = || self.blocks.describe(&record, *set, block, offset);
