@@ -19,6 +19,7 @@ mod frame;
 mod function;
 mod heap;
 mod load;
+mod table;
 mod value;
 
 use std::io;
@@ -30,8 +31,9 @@ use corosensei::{Coroutine, CoroutineResult};
 pub use self::buffer::Buffer;
 use self::context::Context;
 pub use self::context::Meter;
-pub use self::frame::{Kept, Lua};
+pub use self::frame::Lua;
 pub use self::function::{Function, Raised, Result};
+pub use self::table::Kept;
 pub use self::value::{Table, Text, Value, truncate};
 use super::Locals;
 
