@@ -1,8 +1,8 @@
 //! The arithmetic of INCRBYFLOAT. Redis uses C's `long double`, whose 11 extra bits on x86 are
 //! why 0.1 plus 0.2 prints as 0.3. It is done in software here, so that every CPU agrees.
 
-use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::{Float, Round};
 
 use super::Literal;
 
@@ -33,6 +33,12 @@ pub fn add_floats(current: &[u8], increment: &[u8]) -> Result<Vec<u8>, AddError>
     let magnitude = print_magnitude(sum);
     let sign = if sum.is_negative() && magnitude != "0" { "-" } else { "" };
     Ok([sign, &magnitude].concat().into_bytes())
+}
+
+/// A timeout, which Redis reads as a `long double` too, rounded up. It saturates.
+pub fn milliseconds(seconds: &[u8]) -> Option<i128> {
+    let milliseconds = (parse(seconds)? * X87DoubleExtended::from_u128(1000).value).value;
+    Some(milliseconds.to_i128_r(i128::BITS as usize, Round::TowardPositive, &mut false).value)
 }
 
 fn parse(text: &[u8]) -> Option<X87DoubleExtended> {

@@ -8,7 +8,7 @@ mod tests;
 
 pub use double::write_double;
 use literal::Literal;
-pub use long_double::{AddError, MAX_FLOAT_BYTES, add_floats};
+pub use long_double::{AddError, MAX_FLOAT_BYTES, add_floats, milliseconds};
 
 /// The length of the longest integer.
 pub const MAX_INTEGER_BYTES: usize = 20;

@@ -75,3 +75,11 @@ fn sums_have_the_precision_of_long_doubles() {
     assert_eq!(add("1 ", "inf"), Err(AddError::Current));
     assert_eq!(add("1e4932", "1e4932"), Err(AddError::NotFinite));
 }
+
+#[test]
+fn timeouts_round_up_and_have_the_range_of_long_doubles() {
+    let texts = ["0", "1.5", "1e-400", "-0.0001", "-1", "1e400", "inf", "-inf"];
+    let expected = [0, 1500, 1, 0, -1000, i128::MAX, i128::MAX, i128::MIN];
+    assert_eq!(texts.map(|text| milliseconds(text.as_bytes())), expected.map(Some));
+    assert_eq!(milliseconds(b"1e5000"), None);
+}

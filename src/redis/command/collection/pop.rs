@@ -188,13 +188,12 @@ async fn first_present<'a, 'k, T: Queue<'a>>(
 
 /// A timeout in seconds, rounded up to a millisecond. Zero means none.
 pub fn timeout(seconds: &[u8], now_ms: u64) -> Result<Option<Duration>> {
-    let seconds =
-        number::float(seconds).ok_or(Error::fixed("ERR timeout is not a float or out of range"))?;
-    let milliseconds = (seconds * 1000.0).ceil();
-    if milliseconds < 0.0 {
+    let milliseconds = number::milliseconds(seconds)
+        .ok_or(Error::fixed("ERR timeout is not a float or out of range"))?;
+    if milliseconds < 0 {
         return Err(Error::fixed("ERR timeout is negative"));
     }
-    let milliseconds = milliseconds as u64;
+    let milliseconds = u64::try_from(milliseconds).unwrap_or(u64::MAX);
     if i64::try_from(now_ms.saturating_add(milliseconds)).is_err() {
         return Err(Error::fixed("ERR timeout is out of range"));
     }
