@@ -126,6 +126,7 @@ impl Service {
         let name = self.namespace().name();
         let Some(file) = config.namespace(name).and_then(|it| it.redis.as_ref()) else { return };
         self.settings.follow(file, config.service.proto_fd_max);
+        upkeep::hold_expired_if_wanted(self);
         if !file.address.ip().is_loopback() && !self.settings.has_password() {
             let fate = if self.settings.current().protected_mode { "refused" } else { "let in" };
             warn!(

@@ -3,6 +3,7 @@
 use super::arguments::is;
 use super::{Call, Command, Keys, command, help};
 use crate::redis::settings::{PARAMETERS, Parameter};
+use crate::redis::upkeep;
 use crate::redis::{Error, Result, glob};
 
 pub const COMMANDS: &[Command] = &[
@@ -61,6 +62,7 @@ async fn set(call: &mut Call<'_>) -> Result<()> {
     }
     let outcome = call.service.settings.set(&changes, &call.service.namespace().config());
     outcome.map_err(|(place, cause)| failed(pairs[place][0], &cause))?;
+    upkeep::hold_expired_if_wanted(call.service);
     call.reply.ok();
     Ok(())
 }

@@ -19,13 +19,20 @@ const BETWEEN_WALKS: Duration = Duration::from_millis(100);
 /// Beyond this many keys that are nearly due, some are read more than once.
 const MOST_REMEMBERED: usize = 2 << 20;
 
+/// Keeps the sweep from dropping expired keys unannounced. To be called as soon as settings change,
+/// since a sweep may come before the next walk.
+pub fn hold_expired_if_wanted(service: &Service) -> bool {
+    let is_wanted = service.settings.notifies(Class::EXPIRED);
+    service.namespace().store().hold_expired(is_wanted);
+    is_wanted
+}
+
 pub async fn announce(service: &Service, worker: &Worker) {
     let store = service.namespace().store();
     // The exact expiry times of records that have been read, by address.
     let mut exact = HashMap::<u64, u64>::default();
     loop {
-        let is_wanted = service.settings.notifies(Class::EXPIRED);
-        store.hold_expired(is_wanted);
+        let is_wanted = hold_expired_if_wanted(service);
         // Only what is still in the index is remembered for the next walk.
         let known = std::mem::take(&mut exact);
         if is_wanted && store.has_expiring_records() && !store.doubts_time() {

@@ -3,6 +3,7 @@
 mod discard;
 mod expiry;
 
+pub use self::expiry::hold_expired_if_wanted;
 use super::Service;
 use super::keyspace::{set_of, space_of};
 use crate::engine::{Listed, Pace, Worker};

@@ -40,6 +40,7 @@ def receive(subscriber):
 
     def receive():
         message = subscriber.get_message(timeout=60)
+        assert message, "no message came"
         return message["type"], message["channel"], message["data"]
 
     return receive
