@@ -113,6 +113,7 @@ impl Job<'_> {
         let blind =
             |name: &'k Name| Declared { db: name.number(), key: name.key(), is_read: false };
         keys.extend(watched.iter().map(blind));
+        keys.dedup_by(|later, earlier| (later.db, later.key) == (earlier.db, earlier.key));
         // Only locks keep a client that may have seen part of an unflushed commit from missing
         // the rest.
         let is_settled =

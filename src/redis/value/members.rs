@@ -61,7 +61,8 @@ impl Value<'_> {
         if self.is_indexed() || self.contents.root_bytes() <= INLINE_BYTES {
             return None;
         }
-        self.contents.salt.set(Some(getrandom::u64().expect("the kernel has random numbers")));
+        // One for the whole store, so that combining two sets goes through both in order.
+        self.contents.salt.set(Some(self.pager.transaction.store().id().0 as u64));
         self.contents.length.set(0);
         Some(self.edit(ROOT, |leaf| std::mem::replace(leaf, Node::new(0))))
     }

@@ -18,7 +18,7 @@ pub const ROOT: u64 = 0;
 const CLEAN_BYTES: usize = 1 << 20;
 /// A new collection's pages are written ahead of its root once there are so many bytes of them.
 const SPILL_BYTES: usize = 16 << 20;
-/// Members land all over an indexed one, so after a spill each has to read its leaf back.
+/// Members may land all over an indexed one, and after a spill each then reads its leaf back.
 const INDEXED_SPILL_BYTES: usize = 768 << 20;
 /// What a page costs besides its contents, in memory and on a device.
 const OVERHEAD_BYTES: usize = 64;
