@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::Store;
 use super::index::{ExpiryClass, Meta};
-use super::partition::Partition;
+use super::partition::{Found, Partition, View};
 use super::sets::Changes;
 use super::walk::{Cursor, Pace};
 use crate::io::Disk;
@@ -123,6 +123,16 @@ impl Store {
             if partition.index().get(digest).is_some_and(has_expired) {
                 self.purge(&mut partition, digest, &mut changes);
             }
+        }
+        self.count(changes);
+    }
+
+    /// Takes a record that was found to have expired out of the index, ahead of the sweep.
+    pub fn purge_found(&self, digest: &Digest, found: &Found) {
+        let (mut partition, mut changes) = (self.partitions[digest.partition()].lock(), Changes::default());
+        let now = Found { whereabouts: partition.find(digest, View::Latest, false), ..found.clone() };
+        if now.ticket().is_none() && self.is_same_value(found, &now) && !self.doubts_time() {
+            self.purge(&mut partition, digest, &mut changes);
         }
         self.count(changes);
     }

@@ -128,9 +128,15 @@ impl Keyspace<'_> {
     async fn note_absent(&self, number: usize) -> Result<()> {
         if self.with(number, |slot| slot.found.generation().is_some()) {
             self.require(Mode::Shared)?;
-            let doubts_time = self.transaction().store().doubts_time();
-            if self.service.settings.notifies(Class::EXPIRED) && !doubts_time {
+            let (transaction, store) = (self.transaction(), self.transaction().store());
+            if self.service.settings.notifies(Class::EXPIRED) && !store.doubts_time() {
                 Box::pin(self.reap(number)).await?;
+            } else {
+                // So that it is no longer counted either.
+                self.with(number, |slot| {
+                    store.purge_found(&slot.digest, &slot.found);
+                    slot.found = transaction.find(&slot.digest);
+                });
             }
         }
         self.with(number, |slot| slot.state = State::Known(None));

@@ -137,3 +137,18 @@ fn a_full_store_takes_pops_trims_and_flushes_and_then_recovers() {
         machine.run(life).unwrap();
     }
 }
+
+#[test]
+fn a_key_that_is_seen_to_have_expired_is_no_longer_counted() {
+    let life = async |node: &mut Node| {
+        let service = serve(node).await;
+        let mut client = Client::new(&service, node, 0);
+        client.run("SET kept x").await;
+        client.run("SET brief x PX 20").await;
+        while client.run("EXISTS brief").await == ":1" {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        assert_eq!(client.run("DBSIZE").await, ":1");
+    };
+    machine(200, 0).run(life).unwrap();
+}
