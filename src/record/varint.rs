@@ -16,7 +16,12 @@ pub fn put(out: &mut Vec<u8>, value: u64) {
 }
 
 /// Takes a number off the front.
+#[inline]
 pub fn take(input: &mut &[u8]) -> Option<u64> {
+    if let [small @ ..0x80, rest @ ..] = *input {
+        *input = rest;
+        return Some((*small).into());
+    }
     let (value, length) = u64::decode_var(input)?;
     *input = &input[length..];
     Some(value)

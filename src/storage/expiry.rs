@@ -129,8 +129,10 @@ impl Store {
 
     /// Takes a record that was found to have expired out of the index, ahead of the sweep.
     pub fn purge_found(&self, digest: &Digest, found: &Found) {
-        let (mut partition, mut changes) = (self.partitions[digest.partition()].lock(), Changes::default());
-        let now = Found { whereabouts: partition.find(digest, View::Latest, false), ..found.clone() };
+        let (mut partition, mut changes) =
+            (self.partitions[digest.partition()].lock(), Changes::default());
+        let now =
+            Found { whereabouts: partition.find(digest, View::Latest, false), ..found.clone() };
         if now.ticket().is_none() && self.is_same_value(found, &now) && !self.doubts_time() {
             self.purge(&mut partition, digest, &mut changes);
         }

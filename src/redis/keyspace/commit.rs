@@ -33,7 +33,7 @@ impl Keyspace<'_> {
         let is_remapped = old_table.is_some_and(|old| old != table);
         if is_remapped {
             let digest = table_digest();
-            transaction.put(page_record(digest, None, &table), &transaction.find(&digest));
+            transaction.put(page_record(digest, None, &[&table]), &transaction.find(&digest));
         }
         transaction.commit(self.pager.intent.get()).await?;
 

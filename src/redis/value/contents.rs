@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::Kind;
 use super::node::Node;
-use super::pages::Pages;
+use super::pages::{Pages, record_of};
 use crate::engine::Loaded;
-use crate::record::{CollectionId, Digest, Header, OwnedRecord, RecordWriter, varint};
+use crate::record::{CollectionId, Digest, Header, OwnedRecord, varint};
 
 /// What the index tells of a value without a read. A root has it where others have a generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,10 +94,15 @@ impl Contents {
         let (has_pages, is_indexed) = (pages.collection().is_some(), self.salt.get().is_some());
         pages.encode(&mut front);
         self.salt.get().into_iter().for_each(|salt| varint::put(&mut front, salt));
+        let mut ends = Vec::new();
         let rest = match &*body {
             Body::Loaded(loaded) => loaded.record().value,
             Body::Short(bytes) => bytes,
-            Body::Tree(root) => root.bytes(),
+            Body::Tree(root) => {
+                let entries;
+                (entries, ends) = root.encode();
+                entries
+            }
             Body::Long(length) => {
                 varint::put(&mut front, *length);
                 &[]
@@ -105,10 +110,7 @@ impl Contents {
         };
         let generation = Tag { kind: self.kind, has_pages, is_indexed }.encode();
         let header = Header { generation, ..header };
-        let mut writer = RecordWriter::new(&header, Some(key), front.len() + rest.len());
-        writer.extend(&front);
-        writer.extend(rest);
-        writer.finish().expect("keys and members are limited so that a root fits")
+        record_of(&header, Some(key), &[&front, rest, &ends])
     }
 
     /// The pages that it owns, if any.
@@ -136,7 +138,7 @@ impl Contents {
             Body::Loaded(loaded) => loaded.record().value.len(),
             Body::Short(bytes) => bytes.len(),
             Body::Long(_) => 0,
-            Body::Tree(root) => root.bytes().len(),
+            Body::Tree(root) => root.size(),
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::redis::error::Result;
 
 /// An entry's key.
 pub type Key = SmallVec<[u8; 64]>;
+/// How many names a command should prefetch at a time.
+pub const NAMES_AT_ONCE: usize = 32;
 const HASH_BYTES: usize = 8;
 /// Cursors are below this. Keys that start at or above it are for other purposes.
 const CURSORS: u64 = 1 << 63;
@@ -53,6 +55,19 @@ impl Value<'_> {
         self.pager.step().await?;
         let leaf = self.node(ROOT);
         Ok((0..self.len()).find(|slot| leaf.key(*slot as usize) == key).ok_or(self.len()))
+    }
+
+    /// Whether reading ahead for so many names can save any waiting.
+    pub(super) fn is_worth_prefetching(&self, names: usize) -> bool {
+        names > 1 && !self.node(ROOT).is_leaf()
+    }
+
+    /// Reads the pages of up to [`NAMES_AT_ONCE`] names together, ahead of their use.
+    pub async fn prefetch(&self, names: impl ExactSizeIterator<Item = &[u8]>) -> Result<()> {
+        if !self.is_worth_prefetching(names.len()) {
+            return Ok(());
+        }
+        Box::pin(self.load_paths(&Vec::from_iter(names.map(|name| self.key_of(name))))).await
     }
 
     /// If it has outgrown a linear search, takes its one leaf away, for the caller to add the

@@ -23,6 +23,7 @@ use std::rc::Rc;
 pub use contents::{Contents, Tag};
 pub use hash::{Hash, Names};
 pub use list::List;
+pub use members::NAMES_AT_ONCE;
 pub use pager::{DAMAGED, Pager};
 pub use pages::page_record;
 pub use set::Set;
@@ -94,6 +95,8 @@ pub trait Type<'a> {
 
     /// `value` must be of that kind.
     fn new(value: Value<'a>) -> Self;
+
+    fn value(&self) -> &Value<'a>;
 }
 
 macro_rules! types {
@@ -103,6 +106,10 @@ macro_rules! types {
 
             fn new(value: Value<'a>) -> Self {
                 Self(value)
+            }
+
+            fn value(&self) -> &Value<'a> {
+                &self.0
             }
         }
     )*};

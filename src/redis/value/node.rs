@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use bytes::Buf;
 use smallvec::SmallVec;
 
 use crate::record::varint;
 
 /// The bytes of each of the two numbers that describe a child.
 const NUMBER_BYTES: usize = 5;
+const NUMBER_BITS: usize = 8 * NUMBER_BYTES;
+/// A node below this size gives the ends of its entries in two bytes each, and others in four.
+const NARROW_BYTES: usize = 1 << 16;
 
 /// Consecutive pages that hold one long value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,7 +52,7 @@ pub struct Child {
 
 impl Child {
     fn encode(self) -> [u8; 2 * NUMBER_BYTES] {
-        let both = u128::from(self.page) | u128::from(self.total) << (8 * NUMBER_BYTES);
+        let both = u128::from(self.page) | u128::from(self.total) << NUMBER_BITS;
         *both.to_le_bytes().first_chunk().expect("it is shorter")
     }
 }
@@ -70,22 +72,36 @@ impl Node {
         Self { bytes: vec![height], bounds: vec![1] }
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (&height, mut rest) = bytes.split_first()?;
-        let mut bounds = Vec::with_capacity(16 + bytes.len() / 16);
-        bounds.push(1);
-        while !rest.is_empty() {
-            let (_, value) = take_entry(&mut rest)?;
-            if height > 0 && !matches!(value, Stored::Here(it) if it.len() == 2 * NUMBER_BYTES) {
-                return None;
-            }
-            bounds.push((bytes.len() - rest.len()) as u32);
+    /// Trusts the entries, since the record's checksum has been verified.
+    pub fn decode(stored: &[u8]) -> Option<Self> {
+        match stored.len() {
+            ..NARROW_BYTES => Self::decode_with(stored, |end| u16::from_le_bytes(end).into()),
+            _ => Self::decode_with(stored, u32::from_le_bytes),
         }
-        Some(Self { bytes: bytes.to_vec(), bounds })
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    fn decode_with<const N: usize>(stored: &[u8], end: impl Fn([u8; N]) -> u32) -> Option<Self> {
+        let (bytes, ends) = stored.split_at_checked(end(*stored.last_chunk()?) as usize)?;
+        let (ends, []) = ends.as_chunks() else { return None };
+        let mut bounds = Vec::with_capacity(ends.len() + 2);
+        bounds.push(1);
+        bounds.extend(ends.iter().map(|it| end(*it)));
+        bounds.is_sorted().then(|| Self { bytes: bytes.to_vec(), bounds })
+    }
+
+    /// Its stored form: its height and entries, and then where each entry ends.
+    pub fn encode(&self) -> (&[u8], Vec<u8>) {
+        let ends = self.bounds[1..].iter();
+        let ends = match self.size() {
+            ..NARROW_BYTES => ends.flat_map(|end| (*end as u16).to_le_bytes()).collect(),
+            _ => ends.flat_map(|end| end.to_le_bytes()).collect(),
+        };
+        (&self.bytes, ends)
+    }
+
+    /// The length of its stored form, counting two bytes for each end.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + 2 * self.count()
     }
 
     /// 0 for a leaf.
@@ -109,20 +125,43 @@ impl Node {
 
     /// The entries in the leaves at and below the slots before `slot`.
     pub fn total_before(&self, slot: usize) -> u64 {
-        if self.is_leaf() { slot as u64 } else { (0..slot).map(|it| self.child(it).total).sum() }
+        if self.is_leaf() { slot as u64 } else { self.totals().take(slot).sum() }
+    }
+
+    /// That of each child.
+    fn totals(&self) -> impl Iterator<Item = u64> {
+        self.bounds[1..].iter().map(|end| self.word_before(*end as usize) >> (64 - NUMBER_BITS))
+    }
+
+    fn word_before(&self, end: usize) -> u64 {
+        self.bytes[..end].last_chunk().map_or(0, |word| u64::from_le_bytes(*word))
     }
 
     pub fn entry(&self, slot: usize) -> (&[u8], Stored<'_>) {
-        take_entry(&mut &self.bytes[self.start(slot)..]).expect("it was checked")
+        let (key, is_run, mut value) = self.parts(slot);
+        if !is_run {
+            return (key, Stored::Here(value));
+        }
+        let [first_page, bytes] = [(); 2].map(|()| varint::take(&mut value).unwrap_or(0));
+        (key, Stored::Apart(Run { first_page, bytes }))
     }
 
     pub fn key(&self, slot: usize) -> &[u8] {
-        varint::take_bytes(&mut &self.bytes[self.start(slot)..]).expect("it was checked")
+        self.parts(slot).0
+    }
+
+    #[inline]
+    fn parts(&self, slot: usize) -> (&[u8], bool, &[u8]) {
+        let mut entry = &self.bytes[self.start(slot)..self.start(slot + 1)];
+        let length = varint::take(&mut entry).unwrap_or(0) as usize;
+        let (key, value) = entry.split_at_checked(length >> 1).unwrap_or_default();
+        (key, length & 1 == 1, value)
     }
 
     pub fn child(&self, slot: usize) -> Child {
-        let mut numbers = &self.bytes[self.child_bytes(slot)];
-        Child { page: numbers.get_uint_le(NUMBER_BYTES), total: numbers.get_uint_le(NUMBER_BYTES) }
+        let end = self.start(slot + 1);
+        let page = self.word_before(end - 2) & ((1 << NUMBER_BITS) - 1);
+        Child { page, total: self.word_before(end) >> (64 - NUMBER_BITS) }
     }
 
     pub fn set_total(&mut self, slot: usize, total: u64) {
@@ -136,8 +175,8 @@ impl Node {
         if self.is_leaf() {
             return (position as usize, 0);
         }
-        for slot in 0..self.count() - 1 {
-            match position.checked_sub(self.child(slot).total) {
+        for (slot, total) in self.totals().take(self.count() - 1).enumerate() {
+            match position.checked_sub(total) {
                 Some(rest) => position = rest,
                 None => return (slot, position),
             }
@@ -145,21 +184,25 @@ impl Node {
         (self.count() - 1, position)
     }
 
+    /// The slot of the child that would have a key.
+    pub fn slot_for(&self, key: &[u8]) -> usize {
+        self.partition_point(1, |separator| separator <= key) - 1
+    }
+
     /// The first slot from `first` on whose key fails a test that the keys before it pass.
     pub fn partition_point(&self, first: usize, is_before: impl Fn(&[u8]) -> bool) -> usize {
-        let key = |start: &u32| varint::take_bytes(&mut &self.bytes[*start as usize..]);
-        let starts = &self.bounds[first..self.count()];
-        first + starts.partition_point(|start| key(start).is_some_and(&is_before))
+        first_failing(first..self.count(), |slot| is_before(self.key(slot)))
     }
 
     pub fn insert(&mut self, slot: usize, key: &[u8], value: Stored<'_>) {
         let (start, end) = (self.start(slot), self.bytes.len());
-        varint::put(&mut self.bytes, key.len() as u64);
+        varint::put(&mut self.bytes, (key.len() as u64) << 1 | u64::from(value.run().is_some()));
         self.bytes.extend_from_slice(key);
-        varint::put(&mut self.bytes, value.len() << 1 | u64::from(value.run().is_some()));
         match value {
             Stored::Here(bytes) => self.bytes.extend_from_slice(bytes),
-            Stored::Apart(run) => varint::put(&mut self.bytes, run.first_page),
+            Stored::Apart(run) => {
+                [run.first_page, run.bytes].iter().for_each(|it| varint::put(&mut self.bytes, *it));
+            }
         }
         let added = self.bytes.len() - end;
         self.bytes[start..].rotate_right(added);
@@ -198,9 +241,9 @@ impl Node {
         self.bytes.extend_from_slice(&other.bytes[from as usize..]);
     }
 
-    /// How many entries end within its first `bytes`.
-    pub fn count_within(&self, bytes: usize) -> usize {
-        self.bounds[1..].partition_point(|end| *end as usize <= bytes)
+    /// How many of its first entries have at most this [`size`](Self::size).
+    pub fn count_within(&self, size: usize) -> usize {
+        first_failing(0..self.count(), |slot| self.start(slot + 1) + 2 * (slot + 1) <= size)
     }
 
     fn start(&self, slot: usize) -> usize {
@@ -212,11 +255,11 @@ impl Node {
     }
 }
 
-fn take_entry<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Stored<'a>)> {
-    let (key, length) = (varint::take_bytes(input)?, varint::take(input)?);
-    let value = match length & 1 {
-        0 => Stored::Here(input.split_off(..usize::try_from(length >> 1).ok()?)?),
-        _ => Stored::Apart(Run { first_page: varint::take(input)?, bytes: length >> 1 }),
-    };
-    Some((key, value))
+/// A binary search among slots.
+fn first_failing(mut slots: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
+    while !slots.is_empty() {
+        let middle = slots.start.midpoint(slots.end);
+        slots = if passes(middle) { middle + 1..slots.end } else { slots.start..middle };
+    }
+    slots.start
 }

@@ -30,16 +30,13 @@ enum Change {
 }
 
 impl Change {
-    fn bytes(&self) -> Option<&[u8]> {
-        match self {
-            Self::Node(node) => Some(node.bytes()),
-            Self::Piece(bytes) => Some(bytes),
-            Self::Removed => None,
-        }
-    }
-
     fn weight(&self) -> usize {
-        self.bytes().map_or(0, <[u8]>::len) + OVERHEAD_BYTES
+        OVERHEAD_BYTES
+            + match self {
+                Self::Node(node) => node.size(),
+                Self::Piece(bytes) => bytes.len(),
+                Self::Removed => 0,
+            }
     }
 }
 
@@ -107,11 +104,19 @@ impl Piece {
 }
 
 /// A page or an anchor.
-pub fn page_record(digest: Digest, expires_ms: Option<u64>, bytes: &[u8]) -> OwnedRecord {
-    let header = Header { digest, generation: 0, updated_ms: 0, expires_ms, set: PAGE_SET };
-    let mut writer = RecordWriter::new(&header, None, bytes.len());
-    writer.extend(bytes);
-    writer.finish().expect("members are limited so that a node fits")
+pub fn page_record(digest: Digest, expires_ms: Option<u64>, parts: &[&[u8]]) -> OwnedRecord {
+    record_of(
+        &Header { digest, generation: 0, updated_ms: 0, expires_ms, set: PAGE_SET },
+        None,
+        parts,
+    )
+}
+
+/// A record whose value is `parts`, joined.
+pub fn record_of(header: &Header<'_>, key: Option<&[u8]>, parts: &[&[u8]]) -> OwnedRecord {
+    let mut writer = RecordWriter::new(header, key, parts.iter().map(|part| part.len()).sum());
+    parts.iter().for_each(|part| writer.extend(part));
+    writer.finish().expect("keys and members are limited so that a node fits")
 }
 
 impl Value<'_> {
@@ -124,8 +129,8 @@ impl Value<'_> {
         let node = Box::pin(self.peek(page)).await?;
         let pages = &mut *self.contents.pages.borrow_mut();
         pages.clean.insert(page, Rc::clone(&node));
-        pages.clean_bytes += node.bytes().len();
-        self.pager.hold(node.bytes().len());
+        pages.clean_bytes += node.size();
+        self.pager.hold(node.size());
         Ok(node)
     }
 
@@ -174,11 +179,11 @@ impl Value<'_> {
             return change(Rc::make_mut(root));
         }
         let mut node = self.node(page);
-        let old_bytes = node.bytes().len() as u64;
+        let old_bytes = node.size() as u64;
         // Dropping the other reference saves a copy.
         self.replace(page, None);
         let answer = change(Rc::make_mut(&mut node));
-        self.resize(old_bytes, node.bytes().len() as u64);
+        self.resize(old_bytes, node.size() as u64);
         self.replace(page, Some(Change::Node(node)));
         answer
     }
@@ -197,7 +202,7 @@ impl Value<'_> {
 
     pub(super) fn add_node(&self, node: Node) -> u64 {
         let page = self.allocate(1);
-        self.resize(0, node.bytes().len() as u64);
+        self.resize(0, node.size() as u64);
         self.replace(page, Some(Change::Node(Rc::new(node))));
         page
     }
@@ -267,9 +272,15 @@ impl Value<'_> {
         for (page, change) in pages.changed.drain() {
             let digest = id.page(page);
             let found = transaction.find(&digest);
-            match change.bytes() {
-                Some(bytes) => transaction.put(page_record(digest, None, bytes), &found),
-                None => transaction.delete(digest, &found),
+            match change {
+                Change::Node(node) => {
+                    let (entries, ends) = node.encode();
+                    transaction.put(page_record(digest, None, &[entries, &ends]), &found);
+                }
+                Change::Piece(bytes) => {
+                    transaction.put(page_record(digest, None, &[&bytes]), &found)
+                }
+                Change::Removed => transaction.delete(digest, &found),
             }
         }
     }

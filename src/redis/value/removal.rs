@@ -39,7 +39,7 @@ impl Value<'_> {
         self.contents.length.set(kept);
         while let Some(only) = only_child(&self.node(ROOT)) {
             let node = self.load(only).await?;
-            self.free(only, node.bytes().len() as u64);
+            self.free(only, node.size() as u64);
             self.edit(ROOT, |root| *root = Rc::unwrap_or_clone(node));
         }
         Ok(())
@@ -129,7 +129,7 @@ impl Value<'_> {
                 true => self.forget_values(&node, 0..node.count()),
                 false => Box::pin(self.discard(&node, 0..node.count())).await?,
             }
-            self.free(page, node.bytes().len() as u64);
+            self.free(page, node.size() as u64);
         }
         Ok(())
     }
@@ -143,8 +143,7 @@ impl Value<'_> {
     /// Joins a child that is under a quarter full with a neighbour, if they fit in one node.
     async fn merge_if_small(&self, parent: u64, slot: usize) -> Result<()> {
         let branch = self.node(parent);
-        let is_small =
-            |node: &Node| node.bytes().len() < NODE_BYTES / 4 || only_child(node).is_some();
+        let is_small = |node: &Node| node.size() < NODE_BYTES / 4 || only_child(node).is_some();
         if !is_small(&*self.load(branch.child(slot).page).await?) {
             return Ok(());
         }
@@ -152,8 +151,8 @@ impl Value<'_> {
             let (left_child, right_child) = (branch.child(right - 1), branch.child(right));
             let upper = self.load(right_child.page).await?;
             let (lower_bytes, separator) =
-                (self.load(left_child.page).await?.bytes().len(), branch.key(right));
-            if lower_bytes + upper.bytes().len() + separator.len() > NODE_BYTES {
+                (self.load(left_child.page).await?.size(), branch.key(right));
+            if lower_bytes + upper.size() + separator.len() > NODE_BYTES {
                 continue;
             }
             self.edit(left_child.page, |lower| match lower.is_leaf() {
@@ -163,7 +162,7 @@ impl Value<'_> {
                     lower.extend(&upper, 1);
                 }
             });
-            self.free(right_child.page, upper.bytes().len() as u64);
+            self.free(right_child.page, upper.size() as u64);
             self.edit(parent, |parent| {
                 parent.set_total(right - 1, left_child.total + right_child.total);
                 parent.remove(right..right + 1);

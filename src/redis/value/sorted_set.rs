@@ -18,7 +18,7 @@ const RANKING: u8 = 0x80;
 const MEMBER_OFFSET: usize = 1 + size_of::<f64>();
 const SIGN: u64 = 1 << 63;
 /// How many members are in memory at once while a range is removed.
-const REMOVAL_MEMBERS: u64 = 256;
+const REMOVAL_MEMBERS: u64 = 64;
 
 /// A sorted set.
 #[derive(Clone)]
@@ -71,6 +71,20 @@ impl<'a> SortedSet<'a> {
             Ok(position) => Ok((position, decode(&self.0.value_at(position).await?)?)),
             Err(position) => Err(position),
         })
+    }
+
+    /// Like [`Value::prefetch`], for members that are about to get these scores.
+    pub async fn prefetch_moves(&self, moves: &[(f64, &[u8])]) -> Result<()> {
+        if !self.0.is_worth_prefetching(moves.len()) {
+            return Ok(());
+        }
+        self.0.prefetch(moves.iter().map(|(_, member)| *member)).await?;
+        let mut keys = Vec::new();
+        for &(score, member) in moves {
+            let scores = self.score(member).await?.into_iter().chain([score]);
+            keys.extend(scores.map(|score| ranking_key(score, member)));
+        }
+        Box::pin(self.0.load_paths(&keys)).await
     }
 
     /// Returns the member's old score.
@@ -159,6 +173,7 @@ impl<'a> SortedSet<'a> {
             self.0
                 .remove(self.first_ranking() + part.start..self.first_ranking() + part.end)
                 .await?;
+            self.0.load_paths(&keys).await?;
             for key in keys {
                 let position = self.0.search(&key).await?.map_err(|_| DAMAGED)?;
                 self.0.remove(position..position + 1).await?;

@@ -3,8 +3,10 @@
 //! Branches count the entries below them, so an entry is found by position as well as by key.
 //! A list's keys are all empty. A small collection is a tree of one leaf, in the root record.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use futures_util::future::try_join_all;
 use smallvec::SmallVec;
 
 use super::Value;
@@ -38,13 +40,28 @@ impl Value<'_> {
         self.begin_step().await?;
         let (mut node, mut position) = (self.node(ROOT), 0);
         while !node.is_leaf() {
-            let slot = node.partition_point(1, |separator| separator <= key) - 1;
+            let slot = node.slot_for(key);
             position += node.total_before(slot);
             node = self.load(node.child(slot).page).await?;
         }
         let slot = node.partition_point(0, |other| other < key);
         position += slot as u64;
         Ok(if slot < node.count() && node.key(slot) == key { Ok(position) } else { Err(position) })
+    }
+
+    /// Reads the nodes on the way to some keys, a level at a time and each level at once.
+    pub(super) async fn load_paths(&self, keys: &[impl AsRef<[u8]>]) -> Result<()> {
+        self.begin_step().await?;
+        let mut pages = vec![ROOT; keys.len()];
+        for _ in 0..self.node(ROOT).height() {
+            for (page, key) in pages.iter_mut().zip(keys) {
+                let branch = self.node(*page);
+                *page = branch.child(branch.slot_for(key.as_ref())).page;
+            }
+            let distinct = BTreeSet::from_iter(&pages);
+            try_join_all(distinct.into_iter().map(|page| self.load(*page))).await?;
+        }
+        Ok(())
     }
 
     /// The leaf and slot of the entry at a position.
@@ -169,14 +186,14 @@ fn fewest_entries(node: &Node) -> usize {
 }
 
 fn is_overgrown(node: &Node, leaf_bytes: usize) -> bool {
-    node.bytes().len() > if node.is_leaf() { leaf_bytes } else { NODE_BYTES }
+    node.size() > if node.is_leaf() { leaf_bytes } else { NODE_BYTES }
         && node.count() >= 2 * fewest_entries(node)
 }
 
 fn split_point(node: &Node, growth: Growth) -> usize {
     let slot = match growth {
-        Growth::AtStart => node.count_within(node.bytes().len() - NODE_BYTES) + 1,
-        Growth::Within => node.count_within(node.bytes().len() / 2),
+        Growth::AtStart => node.count_within(node.size() - NODE_BYTES) + 1,
+        Growth::Within => node.count_within(node.size() / 2),
         Growth::AtEnd => node.count_within(NODE_BYTES),
     };
     slot.clamp(fewest_entries(node), node.count() - fewest_entries(node))

@@ -40,26 +40,30 @@ impl<'a> Walk<'a> {
     }
 
     /// Returns how many entries the leaves below have.
-    fn node(&mut self, node: &[u8]) -> u64 {
-        let (height, mut rest, mut total) = (node[0], &node[1..], 0);
-        while !rest.is_empty() {
-            let (key, length) = (varint::take_bytes(&mut rest).unwrap(), number(&mut rest));
+    fn node(&mut self, node: &[u8], is_root: bool) -> u64 {
+        let width = if node.len() < 1 << 16 { 2 } else { 4 };
+        let offset = |mut bytes: &[u8]| bytes.get_uint_le(width) as usize;
+        let ends = node[offset(&node[node.len() - width..])..].chunks(width).map(offset);
+        let (height, mut start, mut total) = (node[0], 1, 0);
+        self.bytes += if is_root { 0 } else { node.len() - ends.len() * (width - 2) } as u64;
+        for end in ends {
+            let mut value = &node[std::mem::replace(&mut start, end)..end];
+            let length = number(&mut value) as usize;
+            let key = value.split_off(..length / 2).unwrap();
             if self.is_ordered && (height == 0 || total > 0) {
                 assert!(*key >= *self.floor, "keys are out of order");
                 self.floor = [key, &[0][..usize::from(height == 0)]].concat();
             }
             if length % 2 == 1 {
-                self.run(number(&mut rest), length / 2);
+                self.run(number(&mut value), number(&mut value));
                 self.runs += 1;
             }
-            let mut value = rest.split_off(..(length / 2 * (1 - length % 2)) as usize).unwrap();
             if height == 0 {
                 total += 1;
                 continue;
             }
             let (child, count) = (self.page(value.get_uint_le(5)), value.get_uint_le(5));
-            assert_eq!((child[0] + 1, self.node(child)), (height, count));
-            self.bytes += child.len() as u64;
+            assert_eq!((child[0] + 1, self.node(child, false)), (height, count));
             total += count;
         }
         assert!(total > 0, "a node is empty");
@@ -103,7 +107,7 @@ pub async fn audit(node: &Node) -> Census {
             walk.run(1, number(&mut rest));
         } else {
             census.tallest_tree = census.tallest_tree.max(rest[0] + 1);
-            walk.node(rest);
+            walk.node(rest, true);
         }
         assert_eq!([walk.reached.len() as u64, walk.bytes, walk.runs], [count, bytes, runs]);
         let reached = walk.reached;

@@ -16,7 +16,7 @@ pub use destination::Destination;
 use super::arguments::integer;
 use super::{Call, Keys};
 use crate::redis::notify::Class;
-use crate::redis::value::Type;
+use crate::redis::value::{NAMES_AT_ONCE, Type, Value};
 use crate::redis::{Error, Protocol, Reply, Result, number};
 
 pub trait Collection<'a>: Type<'a> {
@@ -102,6 +102,30 @@ pub async fn list_all<'a, T: Collection<'a>>(
     collection.list(0..collection.size(), layout, &mut call.reply).await
 }
 
+/// A command's fields or members, whose pages are read several at a time as they come up.
+pub struct Named<'a> {
+    collection: Option<Value<'a>>,
+    names: &'a [&'a [u8]],
+    taken: usize,
+}
+
+impl<'a> Named<'a> {
+    pub fn new(collection: Option<&impl Type<'a>>, names: &'a [&'a [u8]]) -> Self {
+        Self { collection: collection.map(|it| it.value().clone()), names, taken: 0 }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<&'a [u8]>> {
+        let rest = &self.names[self.taken.min(self.names.len())..];
+        if let Some(collection) =
+            self.collection.as_ref().filter(|_| self.taken.is_multiple_of(NAMES_AT_ONCE))
+        {
+            collection.prefetch(rest.iter().copied().take(NAMES_AT_ONCE)).await?;
+        }
+        self.taken += 1;
+        Ok(rest.first().copied())
+    }
+}
+
 /// HDEL, SREM and ZREM: `key name [name ...]`. `remove` returns whether the name was there.
 pub async fn remove_named<'a, T: Collection<'a>>(
     call: &mut Call<'a>,
@@ -110,7 +134,8 @@ pub async fn remove_named<'a, T: Collection<'a>>(
 ) -> Result<()> {
     let mut removed = 0;
     if let Some(collection) = call.db().get::<T>(call.args[1]).await? {
-        for name in &call.args[2..] {
+        let mut names = Named::new(Some(&collection), &call.args[2..]);
+        while let Some(name) = names.next().await? {
             removed += u64::from(remove(&collection, name).await?);
         }
     }

@@ -3,15 +3,16 @@
 use super::each;
 use crate::redis::command::Call;
 use crate::redis::command::arguments::Scanned;
-use crate::redis::command::collection::scan::Scan;
 use crate::redis::command::collection::{Layout, list_all, random};
+use crate::redis::command::collection::{Named, scan::Scan};
 use crate::redis::value::Hash;
 use crate::redis::{Reply, Result};
 
 /// Also serves HMGET, after its header.
 pub async fn hget(call: &mut Call<'_>) -> Result<()> {
     let hash = call.db().get::<Hash>(call.args[1]).await?;
-    for field in &call.args[2..] {
+    let mut fields = Named::new(hash.as_ref(), &call.args[2..]);
+    while let Some(field) = fields.next().await? {
         let value = if let Some(hash) = &hash { hash.get(field).await? } else { None };
         call.reply.optional(value.as_deref());
         call.reply.check_size()?;

@@ -5,7 +5,7 @@ use crate::redis::command::arguments::integer;
 use crate::redis::command::collection::remove_named;
 use crate::redis::notify::Class;
 use crate::redis::number::{self, AddError, MAX_FLOAT_BYTES};
-use crate::redis::value::Hash;
+use crate::redis::value::{Hash, NAMES_AT_ONCE, Type};
 use crate::redis::{Error, Result};
 
 pub async fn hset(call: &mut Call<'_>) -> Result<()> {
@@ -28,8 +28,11 @@ async fn set_pairs(call: &Call<'_>) -> Result<u64> {
     };
     let hash = db.get_or_create::<Hash>(key).await?;
     let mut added = 0;
-    for [field, value] in pairs {
-        added += u64::from(hash.insert(field, value).await?);
+    for pairs in pairs.chunks(NAMES_AT_ONCE) {
+        hash.value().prefetch(pairs.iter().map(|[field, _]| *field)).await?;
+        for [field, value] in pairs {
+            added += u64::from(hash.insert(field, value).await?);
+        }
     }
     db.notify(Class::HASH, "hset", key);
     Ok(added)

@@ -2,8 +2,8 @@
 
 use crate::redis::command::Call;
 use crate::redis::command::arguments::Scanned;
-use crate::redis::command::collection::scan::Scan;
 use crate::redis::command::collection::{Collection, Layout, list_all, pop, random, remove_named};
+use crate::redis::command::collection::{Named, scan::Scan};
 use crate::redis::notify::Class;
 use crate::redis::value::Set;
 use crate::redis::{Error, Reply, Result};
@@ -12,7 +12,8 @@ pub async fn sadd(call: &mut Call<'_>) -> Result<()> {
     let (db, key) = (call.db(), call.args[1]);
     let set = db.get_or_create::<Set>(key).await?;
     let mut added = 0;
-    for member in &call.args[2..] {
+    let mut members = Named::new(Some(&set), &call.args[2..]);
+    while let Some(member) = members.next().await? {
         added += u64::from(set.insert(member).await?);
     }
     if added > 0 {
@@ -29,7 +30,8 @@ pub async fn srem(call: &mut Call<'_>) -> Result<()> {
 /// Also serves SMISMEMBER, after its header.
 pub async fn sismember(call: &mut Call<'_>) -> Result<()> {
     let set = call.db().get::<Set>(call.args[1]).await?;
-    for member in &call.args[2..] {
+    let mut members = Named::new(set.as_ref(), &call.args[2..]);
+    while let Some(member) = members.next().await? {
         call.reply.flag(if let Some(set) = &set { set.contains(member).await? } else { false });
     }
     Ok(())

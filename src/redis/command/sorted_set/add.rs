@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::redis::command::Call;
 use crate::redis::command::arguments::{float, is};
 use crate::redis::notify::Class;
-use crate::redis::value::SortedSet;
+use crate::redis::value::{NAMES_AT_ONCE, SortedSet};
 use crate::redis::{Error, Result};
 
 bitflags! {
@@ -82,7 +82,11 @@ async fn add(call: &mut Call<'_>, mut options: Options) -> Result<()> {
     };
     let (mut added, mut changed, mut last_score) = (0_u64, 0_u64, None);
     if let Some(set) = set {
-        for (given, member) in entries {
+        for (count, &(given, member)) in entries.iter().enumerate() {
+            if count % NAMES_AT_ONCE == 0 {
+                set.prefetch_moves(&entries[count..entries.len().min(count + NAMES_AT_ONCE)])
+                    .await?;
+            }
             let old = set.score(member).await?;
             last_score = options.decide(old, given)?;
             if let Some(new) = last_score.filter(|&new| Some(new) != old) {

@@ -3,6 +3,7 @@
 use super::reply_score;
 use crate::redis::command::Call;
 use crate::redis::command::arguments::{Scanned, is};
+use crate::redis::command::collection::Named;
 use crate::redis::command::collection::pop::{self, End};
 use crate::redis::command::collection::scan::Scan;
 use crate::redis::command::collection::{Layout, random, remove_named};
@@ -17,7 +18,8 @@ pub async fn zrem(call: &mut Call<'_>) -> Result<()> {
 /// Also serves ZMSCORE, after its header.
 pub async fn zscore(call: &mut Call<'_>) -> Result<()> {
     let set = call.db().get::<SortedSet>(call.args[1]).await?;
-    for member in &call.args[2..] {
+    let mut members = Named::new(set.as_ref(), &call.args[2..]);
+    while let Some(member) = members.next().await? {
         let score = if let Some(set) = &set { set.score(member).await? } else { None };
         reply_score(&mut call.reply, score);
     }
