@@ -19,8 +19,13 @@ impl Loaded {
     /// Its fields, with the original value. [`Record::bytes`] is still the stored encoding.
     pub fn record(&self) -> Record<'_> {
         let mut record = self.stored.record();
-        record.value = self.decompressed.as_deref().unwrap_or(record.value);
+        record.value = self.value();
         record
+    }
+
+    /// Its original value.
+    pub fn value(&self) -> &[u8] {
+        self.decompressed.as_deref().unwrap_or_else(|| self.stored.value())
     }
 }
 

@@ -39,6 +39,7 @@ impl<'a> Record<'a> {
         bytes.get(at::DIGEST..)?.first_chunk().copied().map(Digest)
     }
 
+    #[inline]
     fn decode(bytes: &'a [u8]) -> Option<Self> {
         let fixed: &[u8; at::SET] = bytes.first_chunk()?;
         let flags = fixed[at::FLAGS];

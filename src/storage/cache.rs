@@ -12,7 +12,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::DefaultLifecycle;
 
 use super::index::prefetch;
-use crate::record::{Digest, OwnedRecord, Record};
+use crate::record::{Digest, OwnedRecord, PAGE_SET, Record};
 
 /// What an entry takes besides its record.
 const OVERHEAD_BYTES: u64 = 160;
@@ -72,10 +72,12 @@ impl Cache {
         }
     }
 
-    /// Keeps a new version of a key that was let in lately.
+    /// Keeps a new version of a key that was let in lately. For a page, whose neighbours will need
+    /// it again, one read is enough.
     pub fn refresh(&self, place: Place, record: &Record<'_>) {
         let (sighting, fingerprint) = self.sighting(&record.header.digest);
-        if sighting.load(Relaxed) == fingerprint | TWICE {
+        let leeway = if record.header.set == PAGE_SET { TWICE } else { 0 };
+        if sighting.load(Relaxed) | leeway == fingerprint | TWICE {
             self.keep(place, record);
         }
     }

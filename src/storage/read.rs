@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
@@ -18,20 +19,35 @@ use crate::record::{Digest, OwnedRecord, Record};
 pub const PREFETCHED_KEYS: usize = 16;
 
 /// A live record whose checksum has been verified.
-pub struct Loaded(Source);
+pub struct Loaded {
+    source: Source,
+    /// Where in the source its value is.
+    value: Range<usize>,
+}
 
 enum Source {
     Device { buffer: Buffer, start: usize },
     Memory(OwnedRecord),
 }
 
+impl Source {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Device { buffer, start } => &buffer[*start..],
+            Self::Memory(record) => record.bytes(),
+        }
+    }
+}
+
 impl Loaded {
     /// Its fields.
     pub fn record(&self) -> Record<'_> {
-        match &self.0 {
-            Source::Device { buffer, start } => Record::reread(&buffer[*start..]),
-            Source::Memory(record) => record.record(),
-        }
+        Record::reread(self.source.bytes())
+    }
+
+    /// Its value as stored, without decoding the rest.
+    pub fn value(&self) -> &[u8] {
+        &self.source.bytes()[self.value.clone()]
     }
 }
 
@@ -98,7 +114,7 @@ impl Store {
         now_ms: impl Fn() -> u64,
     ) -> Result<Option<Loaded>, Error> {
         let mut found = Cow::Borrowed(found);
-        let loaded = loop {
+        let source = loop {
             match &found.whereabouts {
                 Whereabouts::Absent => return Ok(None),
                 Whereabouts::Lost => {
@@ -106,7 +122,7 @@ impl Store {
                     return Err(Error::Damaged);
                 }
                 Whereabouts::Unpublished(record, _) => {
-                    break Loaded(Source::Memory(record.clone()));
+                    break Source::Memory(record.clone());
                 }
                 Whereabouts::Stored(meta)
                     if self.has_expired(meta, found.era, &now_ms) == Some(true) =>
@@ -115,15 +131,16 @@ impl Store {
                 }
                 Whereabouts::Stored(meta) => {
                     match self.fetch(disk, digest, meta, found.era).await {
-                        Ok(fetched) => break Loaded(fetched?),
+                        Ok(fetched) => break fetched?,
                         Err(Moved) => found = Cow::Owned(self.find(digest, found.view)),
                     }
                 }
             }
         };
-        let record = loaded.record();
+        let record = Record::reread(source.bytes());
+        let value = record.bytes().len() - record.value.len()..record.bytes().len();
         let has_expired = record.header.expires_ms.is_some_and(|ms| ms <= now_ms());
-        Ok((!has_expired && !record.is_tombstone()).then_some(loaded))
+        Ok((!has_expired && !record.is_tombstone()).then_some(Loaded { source, value }))
     }
 
     /// Like [`load`](Self::load), but reads the device only for a record that is about to expire.

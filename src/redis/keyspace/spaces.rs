@@ -64,7 +64,7 @@ impl Spaces {
         let worker = Worker { number: 0, disk: Rc::new(Disk::blocking()) };
         let stored = namespace.read(&worker, &table_digest()).await;
         let table: Table = match stored.context("cannot read the table of databases")? {
-            Some(loaded) => loaded.record().value.try_into()?,
+            Some(loaded) => loaded.value().try_into()?,
             None => std::array::from_fn(|db| db as u8),
         };
         ensure!(BTreeSet::from(table).len() == table.len(), "two databases share their keys");

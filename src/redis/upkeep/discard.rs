@@ -10,7 +10,7 @@ use crate::redis::keyspace::{Name, database_of, space_of};
 use crate::redis::notify::{self, Class};
 use crate::redis::value::{Contents, Tag};
 
-const READS_AT_ONCE: usize = 128;
+const READS_AT_ONCE: usize = 96;
 
 #[derive(Clone, Copy)]
 pub enum Reason {

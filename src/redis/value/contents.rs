@@ -96,7 +96,7 @@ impl Contents {
         self.salt.get().into_iter().for_each(|salt| varint::put(&mut front, salt));
         let mut ends = Vec::new();
         let rest = match &*body {
-            Body::Loaded(loaded) => loaded.record().value,
+            Body::Loaded(loaded) => loaded.value(),
             Body::Short(bytes) => bytes,
             Body::Tree(root) => {
                 let entries;
@@ -135,7 +135,7 @@ impl Contents {
 
     pub fn root_bytes(&self) -> usize {
         match &*self.body.borrow() {
-            Body::Loaded(loaded) => loaded.record().value.len(),
+            Body::Loaded(loaded) => loaded.value().len(),
             Body::Short(bytes) => bytes.len(),
             Body::Long(_) => 0,
             Body::Tree(root) => root.size(),

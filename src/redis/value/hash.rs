@@ -22,21 +22,19 @@ impl<'a> Hash<'a> {
     }
 
     pub async fn get(&self, field: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Ok(position) = self.0.find(&self.0.key_of(field)).await? else { return Ok(None) };
-        self.0.value_at(position).await.map(Some)
+        let Ok(place) = self.0.find(&self.0.key_of(field)).await? else { return Ok(None) };
+        self.0.value_at(place).await.map(Some)
     }
 
     pub async fn value_len(&self, field: &[u8]) -> Result<Option<u64>> {
-        let Ok(position) = self.0.find(&self.0.key_of(field)).await? else { return Ok(None) };
-        let (leaf, slot) = self.0.locate(position).await?;
-        Ok(Some(leaf.entry(slot).1.len()))
+        Ok(self.0.find(&self.0.key_of(field)).await?.ok().map(|place| place.entry().1.len()))
     }
 
     /// Returns whether the field is new.
     pub async fn insert(&self, field: &[u8], value: &[u8]) -> Result<bool> {
         check_name(field).and(check_value(value.len() as u64))?;
         let key = self.0.key_of(field);
-        let found = self.0.find(&key).await?;
+        let found = self.0.find(&key).await?.map(|place| place.position);
         match found {
             Ok(position) => self.0.set(position, value).await?,
             Err(position) => self.0.insert(position, &key, value).await?,

@@ -19,7 +19,7 @@ impl<'a> List<'a> {
     }
 
     pub async fn get(&self, position: u64) -> Result<Vec<u8>> {
-        self.0.value_at(position).await
+        self.0.value_at(self.0.locate(position).await?).await
     }
 
     pub async fn insert(&self, position: u64, element: &[u8]) -> Result<()> {

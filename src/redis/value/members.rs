@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::node::{Node, Stored};
 use super::pages::ROOT;
-use super::tree::INLINE_BYTES;
+use super::tree::{INLINE_BYTES, Place};
 use super::{Kind, Value};
 use crate::redis::error::Result;
 
@@ -47,14 +47,23 @@ impl Value<'_> {
         key
     }
 
-    /// The position of the entry with this key, or else of where it would go.
-    pub(super) async fn find(&self, key: &[u8]) -> Result<Result<u64, u64>> {
+    /// The entry with this key, or else the position where it would go.
+    pub(super) async fn find(&self, key: &[u8]) -> Result<Result<Place, u64>> {
         if self.is_indexed() {
-            return self.search(key).await;
+            return self.seek(key).await;
         }
+        self.find_in_root(|other| other == key).await
+    }
+
+    /// Searches a collection that is not indexed.
+    pub(super) async fn find_in_root(
+        &self,
+        test: impl Fn(&[u8]) -> bool,
+    ) -> Result<Result<Place, u64>> {
         self.pager.step().await?;
         let leaf = self.node(ROOT);
-        Ok((0..self.len()).find(|slot| leaf.key(*slot as usize) == key).ok_or(self.len()))
+        let slot = (0..leaf.count()).find(|slot| test(leaf.key(*slot)));
+        Ok(slot.map(|slot| Place { position: slot as u64, leaf, slot }).ok_or(self.len()))
     }
 
     /// Whether reading ahead for so many names can save any waiting.
@@ -99,7 +108,8 @@ impl Value<'_> {
 
     /// Removes the entry with this name. Returns whether there was one.
     pub(super) async fn remove_named(&self, name: &[u8]) -> Result<bool> {
-        let Ok(position) = self.find(&self.key_of(name)).await? else { return Ok(false) };
+        let found = self.find(&self.key_of(name)).await?.map(|place| place.position);
+        let Ok(position) = found else { return Ok(false) };
         self.remove(position..position + 1).await.map(|()| true)
     }
 
@@ -124,8 +134,8 @@ impl Value<'_> {
             return Ok((start..names, 0));
         }
         // Names that share a hash go in one step.
-        let (leaf, slot) = self.locate(last).await?;
-        let next = leaf.key(slot).first_chunk().map_or(0, |hash| u64::from_be_bytes(*hash)) + 1;
+        let last = self.locate(last).await?;
+        let next = last.entry().0.first_chunk().map_or(0, |hash| u64::from_be_bytes(*hash)) + 1;
         Ok((start..position_of(next).await?, next % CURSORS))
     }
 }

@@ -97,7 +97,7 @@ pub enum Piece {
 impl Piece {
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Stored(loaded) => loaded.record().value,
+            Self::Stored(loaded) => loaded.value(),
             Self::Changed(bytes) => bytes,
         }
     }
@@ -138,9 +138,7 @@ impl Value<'_> {
     pub(super) async fn peek(&self, page: u64) -> Result<Rc<Node>> {
         match self.at_hand(page) {
             Some(node) => Ok(node),
-            None => {
-                Node::decode(self.fetch(page).await?.record().value).map(Rc::new).ok_or(DAMAGED)
-            }
+            None => Node::decode(self.fetch(page).await?.value()).map(Rc::new).ok_or(DAMAGED),
         }
     }
 

@@ -25,7 +25,7 @@ impl<'a> Set<'a> {
     pub async fn insert(&self, member: &[u8]) -> Result<bool> {
         check_name(member)?;
         let key = self.0.key_of(member);
-        let Err(position) = self.0.find(&key).await? else { return Ok(false) };
+        let Some(position) = self.0.find(&key).await?.err() else { return Ok(false) };
         self.0.insert(self.numeric_position(member).unwrap_or(position), &key, &[]).await?;
         self.0.index_if_large().await.map(|()| true)
     }

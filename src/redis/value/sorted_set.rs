@@ -8,7 +8,6 @@ use std::ops::Range;
 use super::members::Key;
 use super::node::{Node, Stored};
 use super::pager::DAMAGED;
-use super::pages::ROOT;
 use super::reader::Reader;
 use super::{Order, Value, check_name};
 use crate::redis::error::Result;
@@ -38,6 +37,21 @@ fn decode(bytes: &[u8]) -> Result<f64> {
     Ok(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits & !SIGN }))
 }
 
+/// What one of the entries that a scan goes through says.
+fn member_and_score<'k>(set: &Value<'_>, entry: (&'k [u8], Stored<'_>)) -> Result<(&'k [u8], f64)> {
+    match entry {
+        (key, Stored::Here(score)) if set.is_indexed() => {
+            Ok((&key[set.name_offset()..], decode(score)?))
+        }
+        (key, _) => read_ranking(key),
+    }
+}
+
+fn read_ranking(key: &[u8]) -> Result<(&[u8], f64)> {
+    let (score, member) = key.split_at_checked(MEMBER_OFFSET).ok_or(DAMAGED)?;
+    Ok((member, decode(&score[1..])?))
+}
+
 fn ranking_key(score: f64, member: &[u8]) -> Key {
     let mut key = Key::from_slice(&[RANKING]);
     key.extend_from_slice(&encode(score));
@@ -60,15 +74,12 @@ impl<'a> SortedSet<'a> {
 
     /// The position of the entry that has a member's score, and the score; or where it would go.
     async fn find(&self, member: &[u8]) -> Result<Result<(u64, f64), u64>> {
-        if !self.0.is_indexed() {
-            self.0.pager.step().await?;
-            let leaf = self.0.node(ROOT);
-            let is_its = |slot: &usize| leaf.key(*slot).get(MEMBER_OFFSET..) == Some(member);
-            let Some(slot) = (0..leaf.count()).find(is_its) else { return Ok(Err(0)) };
-            return Ok(Ok((slot as u64, decode(&leaf.key(slot)[1..])?)));
-        }
-        Ok(match self.0.search(&self.0.key_of(member)).await? {
-            Ok(position) => Ok((position, decode(&self.0.value_at(position).await?)?)),
+        let found = match self.0.is_indexed() {
+            true => self.0.seek(&self.0.key_of(member)).await?,
+            false => self.0.find_in_root(|key| key.get(MEMBER_OFFSET..) == Some(member)).await?,
+        };
+        Ok(match found {
+            Ok(place) => Ok((place.position, member_and_score(&self.0, place.entry())?.1)),
             Err(position) => Err(position),
         })
     }
@@ -95,6 +106,10 @@ impl<'a> SortedSet<'a> {
         if old == Some(score) {
             return Ok(old);
         }
+        if let Some(old) = old.filter(|_| self.0.is_worth_prefetching(2)) {
+            let keys = [old, score].map(|score| ranking_key(score, member));
+            Box::pin(self.0.load_paths(&keys)).await?;
+        }
         match found {
             _ if !self.0.is_indexed() => {}
             Ok((position, _)) => self.0.set(position, &encode(score)).await?,
@@ -115,9 +130,9 @@ impl<'a> SortedSet<'a> {
 
     async fn index(&self, leaf: &Node) -> Result<()> {
         for key in (0..leaf.count()).map(|slot| leaf.key(slot)) {
-            let (score, member) = key.split_at_checked(MEMBER_OFFSET).ok_or(DAMAGED)?;
+            let (member, score) = read_ranking(key)?;
             self.0.insert_in_order(key, Stored::Here(&[])).await?;
-            self.0.insert_in_order(&self.0.key_of(member), Stored::Here(&score[1..])).await?;
+            self.0.insert_in_order(&self.0.key_of(member), Stored::Here(&encode(score))).await?;
         }
         Ok(())
     }
@@ -202,10 +217,8 @@ impl<'a> SortedSet<'a> {
         let (mut entries, mut members) = (self.0.read(positions, Order::Forward), Vec::new());
         while let Some((key, value)) = entries.next().await? {
             self.0.pager.hold(key.len());
-            members.push(match self.0.is_indexed() {
-                true => (key[self.0.name_offset()..].to_vec(), decode(value)?),
-                false => (key[MEMBER_OFFSET..].to_vec(), decode(&key[1..])?),
-            });
+            let (member, score) = member_and_score(&self.0, (key, Stored::Here(value)))?;
+            members.push((member.to_vec(), score));
         }
         Ok((members, next))
     }
@@ -213,8 +226,6 @@ impl<'a> SortedSet<'a> {
 
 impl Ranked<'_> {
     pub async fn next(&mut self) -> Result<Option<(&[u8], f64)>> {
-        let Some(key) = self.0.next_key().await? else { return Ok(None) };
-        let (score, member) = key.split_at_checked(MEMBER_OFFSET).ok_or(DAMAGED)?;
-        Ok(Some((member, decode(&score[1..])?)))
+        self.0.next_key().await?.map(read_ranking).transpose()
     }
 }

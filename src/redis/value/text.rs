@@ -83,7 +83,7 @@ impl Text<'_> {
 
     fn with_short<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
         match &*self.0.contents.body.borrow() {
-            Body::Loaded(loaded) => look(loaded.record().value),
+            Body::Loaded(loaded) => look(loaded.value()),
             Body::Short(bytes) => look(bytes),
             Body::Long(_) | Body::Tree(_) => unreachable!("it is a short string"),
         }

@@ -22,6 +22,19 @@ pub const INLINE_BYTES: usize = 8 << 10;
 /// The page and slot at each level, from the root to a leaf.
 type Path = SmallVec<[(u64, usize); 4]>;
 
+/// An entry that has been found. Holding it while its leaf changes costs a copy of the leaf.
+pub struct Place {
+    pub position: u64,
+    pub leaf: Rc<Node>,
+    pub slot: usize,
+}
+
+impl Place {
+    pub fn entry(&self) -> (&[u8], Stored<'_>) {
+        self.leaf.entry(self.slot)
+    }
+}
+
 /// Where in its collection an entry went. A collection that grows at an end leaves full nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Growth {
@@ -37,6 +50,11 @@ impl Value<'_> {
 
     /// The position of the entry with this key, or else of where it would go.
     pub(super) async fn search(&self, key: &[u8]) -> Result<Result<u64, u64>> {
+        Ok(self.seek(key).await?.map(|place| place.position))
+    }
+
+    /// The entry with this key, or else the position where it would go.
+    pub(super) async fn seek(&self, key: &[u8]) -> Result<Result<Place, u64>> {
         self.begin_step().await?;
         let (mut node, mut position) = (self.node(ROOT), 0);
         while !node.is_leaf() {
@@ -46,7 +64,11 @@ impl Value<'_> {
         }
         let slot = node.partition_point(0, |other| other < key);
         position += slot as u64;
-        Ok(if slot < node.count() && node.key(slot) == key { Ok(position) } else { Err(position) })
+        Ok(if slot < node.count() && node.key(slot) == key {
+            Ok(Place { position, leaf: node, slot })
+        } else {
+            Err(position)
+        })
     }
 
     /// Reads the nodes on the way to some keys, a level at a time and each level at once.
@@ -64,18 +86,17 @@ impl Value<'_> {
         Ok(())
     }
 
-    /// The leaf and slot of the entry at a position.
-    pub(super) async fn locate(&self, position: u64) -> Result<(Rc<Node>, usize)> {
+    /// The entry at a position.
+    pub(super) async fn locate(&self, position: u64) -> Result<Place> {
         assert!(position < self.len(), "commands keep within a collection");
         self.begin_step().await?;
         let &(page, slot) = self.descend(position, None).await?.last().expect("there is a root");
-        Ok((self.node(page), slot))
+        Ok(Place { position, leaf: self.node(page), slot })
     }
 
-    /// The value of the entry at a position.
-    pub(super) async fn value_at(&self, position: u64) -> Result<Vec<u8>> {
-        let ((leaf, slot), mut value) = (self.locate(position).await?, Vec::new());
-        self.read_into(leaf.entry(slot).1, &mut value).await.map(|()| value)
+    pub(super) async fn value_at(&self, place: Place) -> Result<Vec<u8>> {
+        let mut value = Vec::new();
+        self.read_into(place.entry().1, &mut value).await.map(|()| value)
     }
 
     /// Between two children, `new_key` decides which is to get a new entry.
