@@ -27,6 +27,8 @@ pub struct Disk {
 pub(super) enum Queue {
     Ring(Rc<Ring>),
     Aio(Rc<Aio>),
+    /// Blocks a thread that has other tasks to give way to.
+    Inline,
     Blocking,
     Simulated,
 }
@@ -55,7 +57,7 @@ impl Disk {
     pub async fn give_way(&self) {
         match &self.queue {
             Queue::Ring(ring) => ring.next_turn().await,
-            Queue::Aio(_) => tokio::task::yield_now().await,
+            Queue::Aio(_) | Queue::Inline => tokio::task::yield_now().await,
             Queue::Blocking => {}
             Queue::Simulated => tokio::time::sleep(std::time::Duration::from_millis(1)).await,
         }

@@ -52,7 +52,7 @@ impl Reactor {
             Ok(aio) => Queue::Aio(Rc::new(aio)),
             Err(error) => {
                 tracing::warn!(%error, "no Linux AIO; this thread blocks on each device access");
-                Queue::Blocking
+                Queue::Inline
             }
         };
         let disk = Rc::new(Disk::new(queue, Pool::stocked()));

@@ -1,5 +1,18 @@
 //! The patterns of KEYS, SCAN, PSUBSCRIBE and CONFIG GET.
 
+use super::{Error, Result};
+
+/// What follows a star may be tried at every byte of a text.
+const MAX_BYTES_AFTER_STAR: usize = 1024;
+
+/// Refuses a pattern that could take long to match.
+pub fn check(pattern: &[u8]) -> Result<&[u8]> {
+    match memchr::memchr(b'*', pattern).map_or(0, |star| pattern.len() - star - 1) {
+        ..=MAX_BYTES_AFTER_STAR => Ok(pattern),
+        _ => Err(Error::fixed("ERR a pattern may have at most 1024 bytes after its first '*'")),
+    }
+}
+
 /// Whether all of `text` fits `pattern`, in time at most the product of their lengths.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     // Everything but a star takes exactly one byte, so only the latest star need ever take more.

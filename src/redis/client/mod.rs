@@ -41,17 +41,23 @@ impl Client {
             db: 0,
             protocol: Protocol::Resp2,
             state: executor::State::default(),
+            is_authenticated: !service.settings.has_password()
+                && service.settings.trusts(peer.address.ip()),
             peer,
             subscriptions: Subscriptions::default(),
             replies: Replies::On,
-            is_authenticated: !service.settings.has_password(),
             is_closing: false,
         }
     }
 
     /// Whether it must give the password before anything else.
     pub fn is_stranger(&self, service: &Service) -> bool {
-        !self.is_authenticated && service.settings.has_password()
+        !self.is_authenticated && (service.settings.has_password() || self.is_denied(service))
+    }
+
+    /// Whether protected mode shuts it out. That can begin later, if the password is taken away.
+    pub fn is_denied(&self, service: &Service) -> bool {
+        !self.is_authenticated && !service.settings.admits(self.peer.address.ip())
     }
 
     /// In RESP2 a reply cannot be told from a message, so a subscriber may run few commands.

@@ -68,7 +68,7 @@ impl<'a> ScanOptions<'a> {
                     rest
                 }
                 [word, pattern, rest @ ..] if is(word, "MATCH") => {
-                    options.pattern = Some(pattern);
+                    options.pattern = Some(glob::check(pattern)?);
                     rest
                 }
                 [word, name, rest @ ..] if is(word, "TYPE") && scanned == Scanned::Keys => {

@@ -2,7 +2,7 @@
 
 use super::{Call, Command, Keys, command, help};
 use crate::redis::pubsub::Topic;
-use crate::redis::{Result, glob};
+use crate::redis::{Error, Result, glob};
 
 /// Shard channels are declared like keys, since cluster clients route by them.
 pub const COMMANDS: &[Command] = &[
@@ -31,9 +31,21 @@ fn topic(call: &Call<'_>) -> Topic {
     }
 }
 
+/// Patterns are matched against it while every other publisher waits.
+fn check_channel(name: &[u8]) -> Result<&[u8]> {
+    const TOO_LONG: Error = Error::fixed("ERR a channel's name may be at most 64 KiB");
+    Some(name).filter(|name| name.len() <= 64 << 10).ok_or(TOO_LONG)
+}
+
 async fn subscribe(call: &mut Call<'_>) -> Result<()> {
-    let topic = topic(call);
-    for name in &call.args[1..] {
+    let (topic, names) = (topic(call), &call.args[1..]);
+    for name in names {
+        check_channel(if topic == Topic::Pattern { glob::check(name)? } else { name })?;
+    }
+    if !call.client.subscriptions.has_room_for(names) {
+        return Err(Error::fixed("ERR a connection's subscriptions may take at most 256 MiB"));
+    }
+    for name in names {
         call.client.subscriptions.add(&call.service.pubsub, &call.client.peer, topic, name);
         confirm(call, topic, Some(name));
     }
@@ -63,7 +75,7 @@ fn confirm(Call { reply, client, command, .. }: &mut Call<'_>, topic: Topic, nam
 }
 
 async fn publish(call: &mut Call<'_>) -> Result<()> {
-    let (channel, is_sharded) = (call.args[1], topic(call) == Topic::Shard);
+    let (channel, is_sharded) = (check_channel(call.args[1])?, topic(call) == Topic::Shard);
     call.keyspace.publish(channel, call.args[2], is_sharded);
     call.reply.integer(call.service.pubsub.receivers(channel, is_sharded));
     Ok(())
@@ -73,7 +85,10 @@ async fn channels(call: &mut Call<'_>) -> Result<()> {
     let mut names = call.service.pubsub.names(topic(call));
     match call.args[2..] {
         [] => {}
-        [pattern] => names.retain(|name| glob::matches(pattern, name)),
+        [pattern] => {
+            glob::check(pattern)?;
+            names.retain(|name| glob::matches(pattern, name));
+        }
         _ => return Err(help::advice(call)),
     }
     call.reply.array(names.len() as u64);

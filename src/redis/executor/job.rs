@@ -17,6 +17,8 @@ use crate::redis::{Abort, Client, Error, Protocol, Reply, Result, Service};
 /// A pipeline's transaction ends early once its replies take this much.
 pub const WINDOW_REPLY_BYTES: usize = 4 << 20;
 
+const SCRIPT_SLICE: Duration = Duration::from_millis(5);
+
 /// On whose behalf requests are run.
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
@@ -99,7 +101,7 @@ impl Job<'_> {
             }
             mode = mode.max(match keys.len() - before {
                 // What it does to the server could not be undone for another try.
-                _ if queue.is_some() && command.has(Flags::ADMIN) => Mode::Whole,
+                _ if queue.is_some() && acts_at_once(command) => Mode::Whole,
                 _ if command.has(Flags::WRITE) => Mode::Exclusive,
                 _ if command.has(Flags::SCRIPT) && !command.has(Flags::READONLY) => Mode::Exclusive,
                 _ if queue.is_some() || command.has(Flags::SCRIPT) => Mode::Shared,
@@ -224,7 +226,12 @@ impl Call<'_> {
     async fn run(&mut self) -> Result<()> {
         let (command, start) = (self.command, self.reply.output().len());
         self.keyspace.enter(command.has(Flags::READONLY), command.has(Flags::DENYOOM));
-        match (command.handler)(self).await {
+        let script_start = command.has(Flags::SCRIPT).then(Instant::now);
+        let outcome = (command.handler)(self).await;
+        if let Some(script_start) = script_start {
+            Box::pin(self.account_for_script(script_start.elapsed())).await;
+        }
+        match outcome {
             Err(Error::Reply(text)) => {
                 self.reply.output().truncate(start);
                 self.reply.error(&text);
@@ -237,6 +244,16 @@ impl Call<'_> {
     /// Whether a script called it.
     pub fn is_scripted(&self) -> bool {
         self.client.state.caller.is_some_and(|caller| caller.has(Flags::SCRIPT))
+    }
+
+    /// A long script gives way by itself, but a run of short ones would not.
+    async fn account_for_script(&mut self, elapsed: Duration) {
+        let unshared = &mut self.client.state.script_time;
+        *unshared += elapsed;
+        if *unshared > SCRIPT_SLICE {
+            *unshared = Duration::ZERO;
+            self.keyspace.give_way().await;
+        }
     }
 
     /// Runs another command in this transaction, for EXEC or a script. Fails only to abort.
@@ -258,6 +275,13 @@ impl Call<'_> {
         service.record(worker, self.client, request, started.elapsed(), error_at(output, start));
         Ok(())
     }
+}
+
+/// Whether it may change the server or the connection, which no transaction buffers.
+fn acts_at_once(command: &Command) -> bool {
+    let uses_keys =
+        command.has(Flags::READONLY | Flags::WRITE | Flags::SCRIPT) || command.is_exec();
+    command.has(Flags::ADMIN | Flags::NOSCRIPT) && !uses_keys
 }
 
 /// The text of the reply at `start`, if that is an error.

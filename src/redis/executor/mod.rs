@@ -12,6 +12,7 @@ mod saved;
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 pub use blocking::Blocked;
 
@@ -52,6 +53,8 @@ pub struct State {
     queue: Option<Rc<Queue>>,
     watch: Option<Box<Watch>>,
     wish: Option<Wish>,
+    /// How long its scripts have run since they last gave way together.
+    script_time: Duration,
     /// The EXEC or script that the running command is part of.
     caller: Option<&'static Command>,
 }

@@ -7,9 +7,16 @@ use indexmap::IndexSet;
 use super::{Name, PubSub, Topic};
 use crate::redis::client::Peer;
 
-/// The names of each kind of [`Topic`]. Most clients never have any.
+const MAX_BYTES: usize = 256 << 20;
+/// What a subscription takes besides its name, here and in the list of topics.
+const OVERHEAD_BYTES: usize = 256;
+
 #[derive(Default)]
-pub struct Subscriptions(Option<Box<[IndexSet<Name>; 3]>>);
+pub struct Subscriptions {
+    /// The names of each kind of [`Topic`]. Most clients never have any.
+    sets: Option<Box<[IndexSet<Name>; 3]>>,
+    bytes: usize,
+}
 
 impl Subscriptions {
     pub fn is_empty(&self) -> bool {
@@ -17,35 +24,42 @@ impl Subscriptions {
     }
 
     pub fn counts(&self) -> [usize; 3] {
-        self.0.as_deref().map_or([0; 3], |sets| sets.each_ref().map(IndexSet::len))
+        self.sets.as_deref().map_or([0; 3], |sets| sets.each_ref().map(IndexSet::len))
     }
 
     pub fn names(&self, topic: Topic) -> Vec<Name> {
-        self.0.iter().flat_map(|sets| &sets[topic as usize]).cloned().collect()
+        self.sets.iter().flat_map(|sets| &sets[topic as usize]).cloned().collect()
+    }
+
+    pub fn has_room_for(&self, names: &[&[u8]]) -> bool {
+        self.bytes + names.iter().map(|name| name.len() + OVERHEAD_BYTES).sum::<usize>()
+            <= MAX_BYTES
     }
 
     pub fn add(&mut self, pubsub: &PubSub, peer: &Arc<Peer>, topic: Topic, name: &[u8]) {
         let name = Name::from(name);
-        if self.0.get_or_insert_default()[topic as usize].insert(Arc::clone(&name)) {
+        if self.sets.get_or_insert_default()[topic as usize].insert(Arc::clone(&name)) {
+            self.bytes += name.len() + OVERHEAD_BYTES;
             pubsub.join(topic, name, peer);
         }
     }
 
     /// To be followed by [`drop_unwanted_mail`](Self::drop_unwanted_mail).
     pub fn remove(&mut self, pubsub: &PubSub, peer: &Peer, topic: Topic, name: &[u8]) {
-        if self.0.as_mut().is_some_and(|sets| sets[topic as usize].swap_remove(name)) {
+        if self.sets.as_mut().is_some_and(|sets| sets[topic as usize].swap_remove(name)) {
+            self.bytes -= name.len() + OVERHEAD_BYTES;
             pubsub.leave(topic, name, peer);
         }
     }
 
     /// A message that raced with the end of its subscription would be taken for the next reply.
     pub fn drop_unwanted_mail(&self, peer: &Peer) {
-        let sets = self.0.as_deref();
+        let sets = self.sets.as_deref();
         peer.outbox.retain(|topic, name| sets.is_some_and(|it| it[topic as usize].contains(name)));
     }
 
     pub fn clear(&mut self, pubsub: &PubSub, peer: &Peer) {
-        let Some(sets) = self.0.take() else { return };
+        let Some(sets) = std::mem::take(self).sets else { return };
         for (topic, names) in [Topic::Channel, Topic::Pattern, Topic::Shard].into_iter().zip(*sets)
         {
             names.iter().for_each(|name| pubsub.leave(topic, name, peer));

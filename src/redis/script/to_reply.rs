@@ -37,19 +37,23 @@ fn write_table(lua: &mut Lua, table: Table, depth: usize, reply: &mut Reply) {
     if lua.scope(|lua| write_scalar(lua, table, reply)) {
         return;
     }
+    // Counted as they are written, since a collection can take entries out of a weak table.
+    let (mark, mut count) = (reply.mark(), 0);
     if let Value::Table(map) = lua.field(table, "map") {
-        reply.map(count(lua, map));
         let Ok(()) = lua.for_each(map, |lua, key, value| {
             write(lua, key, depth, reply);
             write(lua, value, depth, reply);
+            count += 1;
             Ok::<_, Infallible>(())
         });
+        reply.map_at(mark, count);
     } else if let Value::Table(set) = lua.field(table, "set") {
-        reply.set(count(lua, set));
         let Ok(()) = lua.for_each(set, |lua, member, _| {
             write(lua, member, depth, reply);
+            count += 1;
             Ok::<_, Infallible>(())
         });
+        reply.set_at(mark, count);
     } else {
         let has = |index: &usize| lua.scope(|lua| !lua.get(table, *index).is_nil());
         let length = (1..).take_while(has).count();
@@ -61,15 +65,6 @@ fn write_table(lua: &mut Lua, table: Table, depth: usize, reply: &mut Reply) {
             });
         }
     }
-}
-
-fn count(lua: &mut Lua, table: Table) -> u64 {
-    let mut count = 0;
-    let Ok(()) = lua.for_each(table, |_, _, _| {
-        count += 1;
-        Ok::<_, Infallible>(())
-    });
-    count
 }
 
 /// Writes a table that stands for a single value, if this is one.

@@ -62,7 +62,6 @@ pub struct Session<'a> {
     has_queued_write: bool,
     /// A copy of the peer's.
     waker: RefCell<Option<Waker>>,
-    is_denied: bool,
 }
 
 impl<'a> Session<'a> {
@@ -70,7 +69,6 @@ impl<'a> Session<'a> {
         Self {
             service,
             worker,
-            is_denied: !service.settings.admits(client.peer.address.ip()),
             client,
             parser: Parser::default(),
             done: 0,
@@ -84,7 +82,7 @@ impl<'a> Session<'a> {
 
     /// Runs requests from the front of `input`, and appends replies and messages to `output`.
     pub async fn step(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Next {
-        if self.is_denied {
+        if self.client.is_denied(self.service) {
             return self.deny(output);
         }
         let mut gathering_since = None;

@@ -5,7 +5,10 @@ mod syntax;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU16, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -78,7 +81,7 @@ impl Settings {
     }
 
     pub fn has_password(&self) -> bool {
-        self.has_password.load(Relaxed)
+        self.has_password.load(Acquire)
     }
 
     pub fn is_slow(&self, elapsed: Duration) -> bool {
@@ -103,7 +106,12 @@ impl Settings {
 
     /// Whether protected mode lets a client at this address in.
     pub fn admits(&self, client: IpAddr) -> bool {
-        client.to_canonical().is_loopback() || self.has_password() || !self.current().protected_mode
+        self.has_password() || self.trusts(client)
+    }
+
+    /// Whether a client needs no password, while there is none.
+    pub fn trusts(&self, client: IpAddr) -> bool {
+        client.to_canonical().is_loopback() || !self.current().protected_mode
     }
 
     /// Takes only what has changed in the file, so a reload does not undo a client's `CONFIG SET`.
@@ -171,12 +179,14 @@ impl Settings {
     fn put_in_force(&self, wanted: Redis) {
         let slow = wanted.slowlog_threshold.and_then(|it| it.as_nanos().try_into().ok());
         self.keyspace_events.store(wanted.keyspace_events.bits(), Relaxed);
-        self.has_password.store(wanted.password.is_some(), Relaxed);
         self.slow_nanoseconds.store(slow.unwrap_or(u64::MAX), Relaxed);
         self.input_limit.store(wanted.query_buffer_limit, Relaxed);
         self.outbox_limit.store(wanted.pubsub_buffer_limit, Relaxed);
         self.script_memory_limit.store(wanted.script_memory_limit, Relaxed);
+        let has_password = wanted.password.is_some();
         self.current.store(Arc::new(wanted));
+        // Last, or a stranger that this lets in could meet an AUTH that takes any password.
+        self.has_password.store(has_password, Release);
     }
 }
 

@@ -83,3 +83,19 @@ fn a_client_that_only_writes_is_closed_at_the_limit() {
     client.await_info("client_query_buffer_limit_disconnections", "2");
     client.await_info("blocked_clients", "0");
 }
+
+#[test]
+fn patterns_and_subscriptions_past_their_limits_are_refused() {
+    let server = Server::start_redis("auto", "");
+    let mut client = Client::of(&server);
+    let pattern = |bytes| format!("{}*{}", "a".repeat(5000), "a".repeat(bytes));
+    assert_eq!(client.run(&format!("KEYS {}", pattern(1024))), "[]");
+    for command in ["KEYS", "SCAN 0 MATCH", "PSUBSCRIBE", "PUBSUB CHANNELS"] {
+        let reply = client.run(&format!("{command} {}", pattern(1025)));
+        assert_eq!(reply, "-ERR a pattern may have at most 1024 bytes after its first '*'");
+    }
+    let reply = client.run(&format!("PUBLISH {} x", "a".repeat(65537)));
+    assert_eq!(reply, "-ERR a channel's name may be at most 64 KiB");
+    let reply = client.run(&format!("SUBSCRIBE{}", " a".repeat(1 << 20)));
+    assert_eq!(reply, "-ERR a connection's subscriptions may take at most 256 MiB");
+}

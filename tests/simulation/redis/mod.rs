@@ -84,3 +84,18 @@ fn array(items: &[Vec<u8>]) -> Vec<u8> {
         all
     })
 }
+
+#[test]
+fn a_stranger_from_another_machine_is_not_let_in_when_the_password_goes() {
+    let life = async |node: &mut Node| {
+        let service = serve(node).await;
+        let mut local = Client::new(&service, node, 0);
+        assert_eq!(local.run("CONFIG SET requirepass secret").await, "+OK");
+        let elsewhere = ([192, 0, 2, 1], 1).into();
+        let mut stranger = Client(service.connect(&node.workers[1], elsewhere, address()));
+        assert!(stranger.run("DBSIZE").await.starts_with("-NOAUTH"));
+        assert_eq!(local.run("CONFIG SET requirepass ").await, "+OK");
+        assert!(stranger.run("DBSIZE").await.starts_with("-DENIED"));
+    };
+    machine(20, 0).run(life).unwrap();
+}

@@ -17,7 +17,7 @@ pub async fn randomkey(call: &mut Call<'_>) -> Result<()> {
 }
 
 pub async fn keys(call: &mut Call<'_>) -> Result<()> {
-    let pattern = call.args[1];
+    let pattern = glob::check(call.args[1])?;
     list(call, 0, usize::MAX, None, |key| glob::matches(pattern, key)).await.map(drop)
 }
 

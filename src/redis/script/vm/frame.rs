@@ -66,7 +66,7 @@ impl<'s> Lua<'s> {
 
     /// Ends the script if something that it has outside the heap is as large as that may be.
     pub fn check_size(&self, bytes: usize) {
-        if bytes > self.context.heap.limit() {
+        if self.context.heap.allow(bytes).is_none() {
             self.context.run_out_of_memory();
         }
     }

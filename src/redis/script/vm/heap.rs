@@ -115,7 +115,8 @@ impl Heap {
         }
     }
 
-    fn allow(&self, used: usize) -> Option<()> {
+    /// Raises its allowance to cover `used`, unless a limit forbids that.
+    pub fn allow(&self, used: usize) -> Option<()> {
         if used > self.limit() {
             return None;
         }
