@@ -14,7 +14,7 @@ use clap::{Parser, Subcommand};
 
 use crate::admin::Action;
 
-/// An SSD key-value server for Aerospike clients.
+/// An SSD key-value server for Aerospike and Redis clients.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {

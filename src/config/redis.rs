@@ -9,6 +9,8 @@ use super::EventClass;
 use super::settings::{Setting, number, or_word, text};
 use super::units::show_size;
 
+const MILLISECOND: Duration = Duration::from_millis(1);
+
 /// How a namespace is served over RESP. `CONFIG SET` changes a copy of this.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Redis {
@@ -123,16 +125,16 @@ pub(super) const REDIS: &[Setting<Redis>] = &[
     Setting {
         key: "busy-reply-threshold",
         read: |redis, value| {
-            redis.busy_reply_threshold = Duration::from_millis(value.integer(Redis::SCRIPT_MS)?);
-            Ok(())
+            value
+                .duration_in(MILLISECOND, Redis::SCRIPT_MS)
+                .map(|it| redis.busy_reply_threshold = it)
         },
         show: |redis| number(redis.busy_reply_threshold.as_millis()),
     },
     Setting {
         key: "script-time-limit",
         read: |redis, value| {
-            redis.script_time_limit = Duration::from_millis(value.integer(Redis::SCRIPT_MS)?);
-            Ok(())
+            value.duration_in(MILLISECOND, Redis::SCRIPT_MS).map(|it| redis.script_time_limit = it)
         },
         show: |redis| number(redis.script_time_limit.as_millis()),
     },
@@ -146,9 +148,9 @@ pub(super) const REDIS: &[Setting<Redis>] = &[
     Setting {
         key: "slowlog-log-slower-than",
         read: |redis, value| {
-            let micros = (!value.is_word("never")).then(|| value.integer(0..=u32::MAX));
-            let micros = micros.transpose().map_err(or_word("never"))?;
-            redis.slowlog_threshold = micros.map(|micros| Duration::from_micros(micros.into()));
+            let read = || value.duration_in(Duration::from_micros(1), 0..=3_600_000_000);
+            let threshold = (!value.is_word("never")).then(read).transpose();
+            redis.slowlog_threshold = threshold.map_err(or_word("never"))?;
             Ok(())
         },
         show: |redis| redis.slowlog_threshold.map_or(text("never"), |it| number(it.as_micros())),

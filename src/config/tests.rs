@@ -195,7 +195,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
         protected-mode = false
         notify-keyspace-events = 'Egx'
         busy-reply-threshold = 100
-        script-time-limit = 2000
+        script-time-limit = '2s'
         script-memory-limit = '30MiB'
         slowlog-log-slower-than = 'never'
         slowlog-max-len = 4

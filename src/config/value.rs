@@ -130,6 +130,17 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A duration of a whole number of `unit`s, which a bare number counts, as Redis's settings do.
+    pub fn duration_in(self, unit: Duration, range: RangeInclusive<u64>) -> Result<Duration> {
+        let units = |count: u64| unit.saturating_mul(count.try_into().unwrap_or(u32::MAX));
+        let (least, most) = (units(*range.start()), units(*range.end()));
+        let duration = self.number().map_or_else(|| self.duration(), |count| Ok(units(count)))?;
+        if !(least..=most).contains(&duration) || duration.as_nanos() % unit.as_nanos() != 0 {
+            return Err(self.expected(&format!("{least:?} to {most:?}, in steps of {unit:?}")));
+        }
+        Ok(duration)
+    }
+
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         if let Some(&(_, choice)) = choices.iter().find(|(word, _)| self.is_word(word)) {
             return Ok(choice);
