@@ -104,11 +104,13 @@ impl Clients<'_> {
         let mut number = None;
         let body = async |transaction: &mut drumlin::engine::Transaction<'_>| {
             let (declines, mut writes) = (rng.u8(..10) == 0, Vec::new());
+            // A transaction's time stands still, so that its keys expire together.
+            let began_ms = namespace.now_ms();
             for (&key, digest) in keys.iter().zip(&digests) {
                 let start_ms = namespace.now_ms();
                 if rng.bool() && !self.writes_fail.get() {
                     let seen = id_of(transaction.read(digest).await?).map_err(Stop::Violation)?;
-                    let (model, time) = (self.model.borrow(), start_ms..=namespace.now_ms());
+                    let (model, time) = (self.model.borrow(), began_ms..=namespace.now_ms());
                     model.explain(key, model.latest(key), seen, &time).map_err(Stop::Violation)?;
                 }
                 let expires_ms = (rng.u8(..5) == 0).then(|| start_ms + rng.u64(..400));
