@@ -8,9 +8,10 @@ use bytes::{Buf, BytesMut};
 
 use super::PAGE_BYTES;
 
-/// The sizes of a thread's reusable buffers, and how many it has of each.
+/// The sizes of a thread's reusable buffers, and how many it has of each. Together they are under
+/// 8 MiB, the usual limit on the memory that a ring may register.
 const SHELVES: [(usize, usize); 4] =
-    [(PAGE_BYTES, 256), (12 << 10, 128), (36 << 10, 64), (512 << 10, 8)];
+    [(PAGE_BYTES, 256), (12 << 10, 96), (36 << 10, 48), (512 << 10, 6)];
 
 /// Page-aligned bytes. Their contents are arbitrary until written.
 pub struct Buffer {
