@@ -208,7 +208,13 @@ impl Run {
         let watcher = self.client;
         self.send_templates(&["WATCH {it | key}"])?;
         self.client = self.words.random.usize(..CLIENTS);
-        self.send_singly(favourites, 2)?;
+        for _ in 0..2 {
+            let command = self.random_command(favourites, true);
+            // Redis tells no watcher when a BITFIELD that fails has grown the string all the same.
+            if !command.has("FAIL") {
+                self.send(&[command])?;
+            }
+        }
         self.client = watcher;
         self.send_transaction(favourites)
     }
