@@ -63,6 +63,14 @@ pub fn meets_a_bug_in_redis(command: &Command) -> bool {
     }
 }
 
+/// Redis's SORT takes an earlier command's range error for its own, if they run together.
+pub fn without_misled_sorts(mut commands: Vec<Command>) -> Vec<Command> {
+    if commands.iter().any(|command| command.has("1e400")) {
+        commands.retain(|command| !command.name().starts_with("SORT"));
+    }
+    commands
+}
+
 /// Whether Redis 7.0 lacks an option of `command`.
 pub fn is_new_since_7_0(command: &Command) -> bool {
     command.has("WITHSCORE") || command.has("NOVALUES")

@@ -181,7 +181,7 @@ impl Run {
                 false => commands.push(self.random_command(favourites, true)),
             }
         }
-        self.send(&commands).map(drop)
+        self.send(&judge::without_misled_sorts(commands)).map(drop)
     }
 
     fn transaction(&mut self, favourites: &[&[&str]]) -> Vec<Command> {
@@ -195,7 +195,7 @@ impl Run {
             commands.insert(at, Command::from_template(odd, &mut self.words));
         }
         commands.push(Command::literal(if self.words.one_in(10) { "DISCARD" } else { "EXEC" }));
-        commands
+        judge::without_misled_sorts(commands)
     }
 
     fn send_transaction(&mut self, favourites: &[&[&str]]) -> Verdict {

@@ -126,7 +126,8 @@ impl Words {
         let crowd = self.crowd.len() as i64;
         match word {
             "it" => self.it.clone(),
-            "spare" => "spare:0".to_owned(),
+            // One for each tide, or SWAPDB could bring back a copy of another's value.
+            "spare" => format!("spare:{}", self.it),
             "key" => {
                 let kind = self.pick(&COMMON_KINDS);
                 self.text(kind)
