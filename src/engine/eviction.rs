@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Counter, Error, Intent, Namespace, Worker};
+use super::{Counter, Error, Found, Intent, Namespace, OpenTransaction, Worker};
 use crate::config::Eviction;
 use crate::record::{Digest, PAGE_SET};
 use crate::storage::{Hands, Store};
@@ -123,6 +123,15 @@ impl Evictor {
     }
 }
 
+impl OpenTransaction<'_> {
+    /// Whether `policy` still allows evicting a key, which may have been rewritten since it was
+    /// picked.
+    pub async fn may_evict(&self, digest: &Digest, found: &Found, policy: Eviction) -> bool {
+        !policy.only_volatile
+            || matches!(self.summarize(digest, found).await, Ok(Some(it)) if it.expires)
+    }
+}
+
 /// Evicts records that own no pages.
 pub async fn delete(
     namespace: &Namespace,
@@ -133,10 +142,7 @@ pub async fn delete(
     let (transaction, mut count) = (namespace.begin(worker), 0);
     for digest in digests.iter().filter(|digest| transaction.lock_if_idle(**digest)) {
         let found = transaction.find(digest);
-        // It may have been rewritten since it was picked.
-        if !policy.only_volatile
-            || matches!(transaction.summarize(digest, &found).await, Ok(Some(it)) if it.expires)
-        {
+        if transaction.may_evict(digest, &found, policy).await {
             transaction.delete(*digest, &found);
             count += 1;
         }

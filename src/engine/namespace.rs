@@ -224,7 +224,7 @@ impl Namespace {
     /// All that one of `workers` does for it besides serving requests.
     pub(super) async fn run_on(&self, worker: &Worker, workers: usize) {
         let evict = async |digests, policy| eviction::delete(self, worker, digests, policy).await;
-        let evicts = worker.number + 1 == workers && self.config().redis.is_none();
+        let evicts = worker.number + 1 == workers && !self.is_redis;
         let evicting = evicts.then(|| self.run_eviction(worker, evict));
         tokio::join!(biased; self.store.run_on(worker.number, &worker.disk), OptionFuture::from(evicting));
     }

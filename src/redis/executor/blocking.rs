@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::job::{Job, Role};
 use super::saved::Saved;
-use crate::engine::{Tickets, Worker};
+use crate::engine::Tickets;
 use crate::redis::command::{Call, Request};
 use crate::redis::keyspace::Name;
 use crate::redis::value::Kind;
@@ -101,7 +101,6 @@ impl Blocked {
     pub async fn finish(
         self,
         service: &Service,
-        _: &Worker,
         client: &mut Client,
         output: &mut Vec<u8>,
         error: Option<&[u8]>,

@@ -97,7 +97,7 @@ impl Session<'_> {
         if let Some(Hold::Blocked { blocked, .. }) = self.hold.take() {
             self.client.peer.lower(Signals::BLOCKED | UNBLOCKS);
             let start = output.len();
-            blocked.finish(self.service, self.worker, &mut self.client, output, error).await;
+            blocked.finish(self.service, &mut self.client, output, error).await;
             self.end_reply(start, output);
         }
     }

@@ -95,8 +95,8 @@ async fn judge(
     needs_name: bool,
 ) -> Fate {
     let Some(tag) = found.generation().map(Tag::decode) else { return Fate::Stays };
-    if let Reason::Evicted(Eviction { only_volatile: true, .. }) = reason
-        && !matches!(transaction.summarize(digest, found).await, Ok(Some(it)) if it.expires)
+    if let Reason::Evicted(policy) = reason
+        && !transaction.may_evict(digest, found, policy).await
     {
         return Fate::Stays;
     }

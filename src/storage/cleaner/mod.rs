@@ -64,9 +64,7 @@ impl<'a> Cleaner<'a> {
         }
         if pressure == Pressure::Stalled {
             // Deletes that were acknowledged before the wait began must count as garbage.
-            for ticket in store.streams.iter().filter_map(|stream| stream.latest_ticket()) {
-                store.flush_now(&ticket).await.map_err(|_| Stopped)?;
-            }
+            store.flush_accepted().await.map_err(|_| Stopped)?;
         }
         let plan = Plan::make(store, self.disk, pressure).await;
         if plan.closes_blocks {

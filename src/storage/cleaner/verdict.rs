@@ -42,9 +42,9 @@ impl Judge<'_> {
         let digest = &record.header.digest;
         let mut partition = store.partitions[digest.partition()].lock();
         // Under the lock, so that it is no earlier than the time of any sweep that has been by.
-        let expires_ms = record.header.expires_ms.unwrap_or(u64::MAX);
-        let is_due = expires_ms <= store.purge_ms();
-        let has_expired = expires_ms <= store.time.trusted_ms();
+        let expires_ms = record.header.expires_ms;
+        let has_expired = expires_ms.is_some_and(|ms| ms <= store.time.trusted_ms());
+        let is_due = has_expired && expires_ms.is_some_and(|ms| ms <= store.purge_ms());
         match partition.find(digest, View::Latest, false) {
             Whereabouts::Unpublished(_, ticket) => return Verdict::DropAfter(ticket),
             Whereabouts::Stored(meta) if meta.address != candidate.address => return Verdict::Drop,
