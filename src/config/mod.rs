@@ -4,6 +4,7 @@
 //! setting takes a field, an entry there and a row in `docs/configuration.md`. A reload changes it
 //! unless `plan` lists it as fixed.
 
+mod cluster;
 mod error;
 mod events;
 mod load;
@@ -22,11 +23,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use cluster::{Cluster, Secret};
 pub use error::ConfigError;
 pub use events::EventClass;
 pub use machine::usable_memory_bytes;
 pub use plan::{NeedsRestart, Plan, missing_from};
-pub use redis::{Password, Redis};
+pub use redis::{Password, Redis, RedisMode};
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 
@@ -48,6 +50,8 @@ pub struct Config {
     pub service: Service,
     /// The `[network]` table.
     pub network: Network,
+    /// The `[cluster]` table; `None` for a lone node.
+    pub cluster: Option<Cluster>,
     /// The `[namespace.NAME]` tables, in file order.
     pub namespaces: Vec<Namespace>,
 }
@@ -105,6 +109,8 @@ pub struct Namespace {
     pub storage: Storage,
     /// The copies wanted of each record; a lone node keeps one.
     pub replication_factor: u8,
+    /// The fewest copies that may acknowledge a write.
+    pub min_in_sync: u8,
     /// The lifetime of a record written without one; `None` is forever.
     pub default_ttl: Option<Duration>,
     /// When a write is acknowledged.
@@ -230,6 +236,7 @@ impl Config {
         let work_directory = folder.join("drumlin-data");
         Self {
             namespaces: Namespace::defaults_in(&work_directory),
+            cluster: None,
             service: Service {
                 work_directory,
                 threads: None,
@@ -267,6 +274,7 @@ impl Namespace {
             name: name.to_owned(),
             storage,
             replication_factor: 2,
+            min_in_sync: 1,
             default_ttl: None,
             durability: Durability::Sync,
             transaction_pending_limit: Some(20),

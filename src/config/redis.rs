@@ -16,6 +16,8 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 pub struct Redis {
     /// Where its clients connect.
     pub address: SocketAddr,
+    /// How its keys are spread over a cluster, and what clients are told of that.
+    pub mode: RedisMode,
     /// What they must give to `AUTH`.
     pub password: Option<Password>,
     /// Whether clients on other machines are refused while there is no password.
@@ -38,6 +40,17 @@ pub struct Redis {
     pub pubsub_buffer_limit: u64,
 }
 
+/// How a Redis namespace is spread over a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum RedisMode {
+    /// One node is master of every key, and the others forward to it and answer as Sentinels.
+    Standalone,
+    /// Slots are spread, and clients are redirected.
+    Cluster,
+    /// Slots are spread, and requests are forwarded.
+    Proxy,
+}
+
 impl Redis {
     /// What the limit on a script's memory may be.
     pub const SCRIPT_BYTES: RangeInclusive<u64> = 16 << 20..=1 << 30;
@@ -52,6 +65,7 @@ impl Redis {
     pub fn new(address: SocketAddr) -> Self {
         Self {
             address,
+            mode: RedisMode::Standalone,
             password: None,
             protected_mode: true,
             keyspace_events: EventClass::empty(),

@@ -83,6 +83,7 @@ fn every_setting_is_read_and_prints_back() {
     let at = |name| folder.path().join(name);
     let any_port = "127.0.0.1:0".parse().unwrap();
     let expected = Config {
+        cluster: None,
         service: Service {
             work_directory: at("state"),
             threads: NonZeroUsize::new(3),
@@ -99,6 +100,7 @@ fn every_setting_is_read_and_prints_back() {
                     size: 1_000_000_000,
                 },
                 replication_factor: 3,
+                min_in_sync: 1,
                 default_ttl: Some(Duration::from_secs(45 * 86_400)),
                 durability: Durability::Buffered { flush_max: Duration::from_millis(250) },
                 transaction_pending_limit: None,
@@ -202,6 +204,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
         client-query-buffer-limit = '5MiB'
         pubsub-buffer-limit = '6MiB'";
     let expected = Redis {
+        mode: RedisMode::Standalone,
         address: "127.0.0.1:0".parse().unwrap(),
         password: Some(Password::new(b"hunter2")),
         protected_mode: false,

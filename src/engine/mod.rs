@@ -7,6 +7,7 @@ mod locks;
 mod namespace;
 mod open;
 mod rate_limit;
+mod replication;
 mod transaction;
 
 use std::rc::Rc;
@@ -18,14 +19,15 @@ pub use counter::Counter;
 pub use loaded::Loaded;
 pub use locks::{Lock, WhenHot};
 pub use namespace::{Namespace, Statistics};
-pub use open::{Intent, OpenTransaction, Tickets};
+pub use open::{Intent, OpenTransaction};
 pub use rate_limit::{Access, OverRateLimit, RateStatistics};
+pub use replication::{Receipt, Replication, Ticket, Tickets};
 pub use transaction::Transaction;
 
 use crate::config::MAX_NAMESPACES;
 use crate::io::Disk;
 pub use crate::storage::{
-    Error, Found, Listed, PREFETCHED_KEYS, Pace, SetStatistics, SetUsage, Summary, Ticket,
+    Error, Found, Listed, PREFETCHED_KEYS, Pace, SetStatistics, SetUsage, Summary,
 };
 
 /// All of a node's namespaces, shared by its threads.

@@ -1,7 +1,7 @@
 //! Reads and transactions on one namespace.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -12,7 +12,8 @@ use super::loaded::Loader;
 use super::locks::{Lock, Locks, WhenHot};
 use super::rate_limit::{Access, OverRateLimit, RateLimit, RateStatistics};
 use super::{
-    Counter, Error, Intent, Loaded, OpenTransaction, SetStatistics, Summary, Transaction, Worker,
+    Counter, Error, Intent, Loaded, OpenTransaction, Receipt, Replication, SetStatistics, Summary,
+    Transaction, Worker,
 };
 use crate::config::{self, Durability, Eviction};
 use crate::record::Digest;
@@ -25,7 +26,8 @@ pub struct Namespace {
     store: Arc<Store>,
     /// Which versions count as written.
     view: View,
-    pub(super) loader: Loader,
+    replication: OnceLock<Arc<dyn Replication>>,
+    loader: Loader,
     pub(super) locks: Locks,
     pub(super) evictor: Evictor,
     pub(super) key_busy: Counter,
@@ -64,6 +66,7 @@ impl Namespace {
             is_redis: config.redis.is_some(),
             store,
             view: if config.durability == Durability::Sync { View::Durable } else { View::Latest },
+            replication: OnceLock::new(),
             loader: Loader::default(),
             locks: Locks::new(workers),
             evictor: Evictor::new(workers),
@@ -71,6 +74,28 @@ impl Namespace {
             read_rate: RateLimit::new(config.read_rate_limit, workers),
             write_rate: RateLimit::new(config.write_rate_limit, workers),
         }
+    }
+
+    /// Makes it part of a cluster, before it serves any request.
+    ///
+    /// # Panics
+    /// If it is already.
+    pub fn replicate(&self, replication: Arc<dyn Replication>) {
+        assert!(self.replication.set(replication).is_ok(), "it is in a cluster already");
+    }
+
+    pub(super) fn replication(&self) -> Option<&dyn Replication> {
+        self.replication.get().map(|it| &**it)
+    }
+
+    /// Whether a request for a partition would be served here now. Always, on a lone node.
+    pub fn serves(&self, partition: usize) -> bool {
+        self.replication().is_none_or(|it| it.serves(partition))
+    }
+
+    /// Changes whenever this node takes a partition over, whose records another has been writing.
+    pub fn era(&self) -> u64 {
+        self.replication().map_or(0, Replication::era)
     }
 
     /// The name that clients use.
@@ -136,9 +161,7 @@ impl Namespace {
 
     /// The record under a key, unless there is none or it has expired.
     pub async fn read(&self, worker: &Worker, digest: &Digest) -> Result<Option<Loaded>, Error> {
-        let (store, disk) = (&self.store, &worker.disk);
-        let now_ms = || store.now_ms();
-        self.look(digest, async |it| self.loader.load(store, disk, digest, it, now_ms).await).await
+        self.look(digest, async |it| self.load(worker, digest, it, || self.now_ms()).await).await
     }
 
     /// Like [`read`](Self::read), but nearly always without going to a device.
@@ -147,13 +170,76 @@ impl Namespace {
         worker: &Worker,
         digest: &Digest,
     ) -> Result<Option<Summary<'_>>, Error> {
-        let (disk, now_ms) = (&worker.disk, || self.now_ms());
-        self.look(digest, async |it| self.store.summarize(disk, digest, it, now_ms).await).await
+        self.look(digest, async |it| self.summarize(worker, digest, it, || self.now_ms()).await)
+            .await
+    }
+
+    pub(super) async fn load(
+        &self,
+        worker: &Worker,
+        digest: &Digest,
+        found: &Found,
+        now_ms: impl Fn() -> u64,
+    ) -> Result<Option<Loaded>, Error> {
+        let load = async |it: &Found| {
+            self.loader.load(&self.store, &worker.disk, digest, it, &now_ms).await
+        };
+        match load(found).await {
+            Err(error) => Box::pin(self.load_restored(digest, found, error, load)).await,
+            loaded => loaded,
+        }
+    }
+
+    pub(super) async fn summarize(
+        &self,
+        worker: &Worker,
+        digest: &Digest,
+        found: &Found,
+        now_ms: impl Fn() -> u64,
+    ) -> Result<Option<Summary<'_>>, Error> {
+        let load = async |it: &Found| self.store.summarize(&worker.disk, digest, it, &now_ms).await;
+        match load(found).await {
+            Err(error) => Box::pin(self.load_restored(digest, found, error, load)).await,
+            loaded => loaded,
+        }
+    }
+
+    /// Tries a key that failed to read once more, if a replica can supply it.
+    async fn load_restored<T>(
+        &self,
+        digest: &Digest,
+        found: &Found,
+        error: Error,
+        load: impl AsyncFn(&Found) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        match self.replication() {
+            Some(replication) if replication.restore(*digest).await => {
+                load(&self.store.find(digest, found.view())).await
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// In a cluster, a write that is durable here may yet be undone by a failover.
+    async fn look<T>(
+        &self,
+        digest: &Digest,
+        load: impl AsyncFn(&Found) -> Result<Option<T>, Error>,
+    ) -> Result<Option<T>, Error> {
+        let (era, mut receipts) = (self.era(), SmallVec::<[Receipt; 1]>::new());
+        let loaded = self.look_here(digest, load).await;
+        if let Some(replication) = self.replication() {
+            replication.confirm(digest, era, &mut |receipt| receipts.push(receipt.clone()))?;
+            for receipt in receipts.iter().filter(|_| self.waits_for_flushes()) {
+                Box::pin(receipt.outcome()).await.map_err(|_| Error::NotMaster)?;
+            }
+        }
+        loaded
     }
 
     /// A record that is found never waits for a writer. But one that seems to have expired may be
     /// getting a longer life from a writer that saw it in time, so a miss takes its turn.
-    async fn look<T>(
+    async fn look_here<T>(
         &self,
         digest: &Digest,
         load: impl AsyncFn(&Found) -> Result<Option<T>, Error>,
@@ -190,8 +276,9 @@ impl Namespace {
         digests.dedup();
         open.lock(digests.iter().copied(), Lock::Exclusive, when_hot).await?;
         let answer = body(&mut Transaction::new(&open, &digests)).await;
-        if answer.is_ok() {
-            open.commit(Intent::Add).await?;
+        match answer.is_ok() {
+            true => open.commit(Intent::Add).await?,
+            false => open.confirm()?,
         }
         for ticket in &open.unlock() {
             ticket.outcome().await?;

@@ -7,18 +7,15 @@ use smallvec::SmallVec;
 use tokio::time::sleep;
 
 use super::locks::{Lock, Place, WhenHot};
-use super::{Error, Found, Loaded, Namespace, Summary, Ticket, Worker};
+use super::{Error, Found, Loaded, Namespace, Receipt, Summary, Ticket, Tickets, Worker};
 use crate::record::{CollectionId, Digest, OwnedRecord, RecordWriter};
-use crate::storage::{Commit, Store, View};
+use crate::storage::{self, Commit, Store, View};
 
 /// Clients retry at once, so prompt refusals would take the thread from the writers let in.
 const REFUSAL_DELAY: Duration = Duration::from_millis(10);
 
 /// A trim may write what it keeps anew, and free the old pages only later.
 const RESERVE_GROWTH_BYTES: isize = 1 << 20;
-
-/// The flushes that an answer stands or falls with.
-pub type Tickets = SmallVec<[Ticket; 1]>;
 
 /// What a commit is for, which decides whether a full store takes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +40,31 @@ pub struct OpenTransaction<'a> {
     /// In bytes and in records.
     growth: Cell<(isize, isize)>,
     expects_eviction: bool,
+    /// The rest is used only in a cluster.
+    era: u64,
+    /// The keys looked up since they were last confirmed.
+    seen: RefCell<SmallVec<[Digest; 1]>>,
+    receipts: RefCell<SmallVec<[Receipt; 1]>>,
 }
 
 impl<'a> OpenTransaction<'a> {
     pub(super) fn new(namespace: &'a Namespace, worker: &'a Worker) -> Self {
-        let (now_ms, places, pins, commit, growth) = Default::default();
-        Self { namespace, worker, now_ms, places, pins, commit, growth, expects_eviction: false }
+        let (now_ms, places, pins, commit, growth, expects_eviction, seen, receipts) =
+            Default::default();
+        let era = namespace.era();
+        Self {
+            namespace,
+            worker,
+            now_ms,
+            places,
+            pins,
+            commit,
+            growth,
+            expects_eviction,
+            era,
+            seen,
+            receipts,
+        }
     }
 
     /// The storage that it works on.
@@ -102,9 +118,11 @@ impl<'a> OpenTransaction<'a> {
         self.keep_if_free(self.namespace.locks.join(digest, lock, None))
     }
 
-    /// Locks a key for writing, unless another writer is using it or waiting for its flush.
+    /// Locks a key for writing, unless another writer is using it or waiting for its flush, or
+    /// another node is its master.
     pub fn lock_if_idle(&self, digest: Digest) -> bool {
-        self.keep_if_free(self.namespace.locks.join(digest, Lock::Exclusive, Some(0)))
+        self.namespace.serves(digest.partition())
+            && self.keep_if_free(self.namespace.locks.join(digest, Lock::Exclusive, Some(0)))
     }
 
     fn keep_if_free(&self, place: Option<Place>) -> bool {
@@ -118,8 +136,23 @@ impl<'a> OpenTransaction<'a> {
         self.store().pin(collection)
     }
 
-    /// Makes it stand or fall with a flush.
+    /// Makes it stand or fall with an earlier write.
     pub fn follow(&self, ticket: &Ticket) {
+        match ticket {
+            Ticket::Flush(ticket) => self.follow_flush(ticket),
+            Ticket::Copy(receipt) => self.follow_copy(receipt),
+        }
+    }
+
+    fn follow_copy(&self, receipt: &Receipt) {
+        let receipts = &mut *self.receipts.borrow_mut();
+        if !receipts.contains(receipt) {
+            receipts.retain(|earlier| !earlier.is_done());
+            receipts.push(receipt.clone());
+        }
+    }
+
+    fn follow_flush(&self, ticket: &storage::Ticket) {
         let after = &mut self.commit.borrow_mut().after;
         if !after.contains(ticket) {
             after.retain(|earlier| !earlier.is_published());
@@ -131,19 +164,21 @@ impl<'a> OpenTransaction<'a> {
     /// keys cannot be found yet.
     pub fn find(&self, digest: &Digest) -> Found {
         let found = self.store().find(digest, View::Latest);
-        found.ticket().into_iter().for_each(|ticket| self.follow(ticket));
+        found.ticket().into_iter().for_each(|ticket| self.follow_flush(ticket));
+        if self.namespace.replication().is_some() {
+            self.seen.borrow_mut().push(*digest);
+        }
         found
     }
 
     /// The record that a lookup found, unless it is deleted or has expired.
     pub async fn load(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
-        let (store, disk) = (self.store(), &self.worker.disk);
-        self.namespace.loader.load(store, disk, digest, found, || self.now_ms()).await
+        self.namespace.load(self.worker, digest, found, || self.now_ms()).await
     }
 
     /// Like [`load`](Self::load), whether or not it has expired.
     pub async fn load_any(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
-        self.namespace.loader.load(self.store(), &self.worker.disk, digest, found, || 0).await
+        self.namespace.load(self.worker, digest, found, || 0).await
     }
 
     /// Like [`load`](Self::load), but nearly always without going to a device.
@@ -152,7 +187,7 @@ impl<'a> OpenTransaction<'a> {
         digest: &Digest,
         found: &Found,
     ) -> Result<Option<Summary<'a>>, Error> {
-        self.store().summarize(&self.worker.disk, digest, found, || self.now_ms()).await
+        self.namespace.summarize(self.worker, digest, found, || self.now_ms()).await
     }
 
     /// Stores a record in place of the version that was `found`, on commit.
@@ -179,9 +214,19 @@ impl<'a> OpenTransaction<'a> {
         self.growth.set((bytes + new_bytes as isize - old_bytes as isize, records + more_records));
     }
 
-    /// Hands the writes so far to the log, as one atomic commit. It may then go on, and whatever
-    /// it commits later survives only if this does.
+    /// Fails if what it has read may not be told to a client, because this node is not the master.
+    pub fn confirm(&self) -> Result<(), Error> {
+        let Some(replication) = self.namespace.replication() else { return Ok(()) };
+        let follow = &mut |receipt: &Receipt| self.follow_copy(receipt);
+        self.seen.take().iter().try_for_each(|digest| replication.confirm(digest, self.era, follow))
+    }
+
+    /// Confirms its reads, and hands the writes so far to the log, as one atomic commit. It may
+    /// then go on, and whatever it commits later survives only if this does.
+    ///
+    /// On replicas, that holds within each shard.
     pub async fn commit(&self, intent: Intent) -> Result<(), Error> {
+        self.confirm()?;
         if self.commit.borrow().records.is_empty() {
             return Ok(());
         }
@@ -190,25 +235,44 @@ impl<'a> OpenTransaction<'a> {
         commit.adds_key = intent == Intent::Add && records > 0;
         commit.frees = intent == Intent::Remove && bytes <= RESERVE_GROWTH_BYTES;
         commit.expects_eviction = self.expects_eviction;
-        let ticket = self.store().append(self.worker.number, commit).await?;
+        let replicated = self.namespace.replication().map(|it| (it, commit.records.clone()));
+        if let Some(congestion) = replicated.as_ref().and_then(|(it, _)| it.congestion()) {
+            congestion.await;
+        }
+        let grows = commit.grows && !commit.expects_eviction;
+        let gate = |stage: &mut dyn FnMut()| {
+            let Some((replication, records)) = &replicated else {
+                stage();
+                return Ok(());
+            };
+            replication.commit(records, grows, self.era, &mut |it| self.follow_copy(it), stage)
+        };
+        let ticket = self.store().append(self.worker.number, commit, gate).await?;
         self.commit.borrow_mut().after.push(ticket);
         Ok(())
     }
 
-    /// The flushes that must succeed before anyone hears of what it saw or committed.
+    /// The writes that must succeed before anyone hears of what it saw or committed.
     pub fn tickets(&self) -> Tickets {
-        match self.namespace.waits_for_flushes() {
-            true => self.commit.borrow().after.clone(),
-            false => Tickets::new(),
-        }
+        self.gather(self.commit.borrow().after.clone(), self.receipts.borrow().clone())
     }
 
     /// Lets the next transactions on its keys build on it in memory, and so share its device
     /// write. Returns its [`tickets`](Self::tickets).
     pub fn unlock(&self) -> Tickets {
         self.places.borrow_mut().iter_mut().for_each(Place::end_turn);
-        let tickets = std::mem::take(&mut self.commit.borrow_mut().after);
-        if self.namespace.waits_for_flushes() { tickets } else { Tickets::new() }
+        self.gather(std::mem::take(&mut self.commit.borrow_mut().after), self.receipts.take())
+    }
+
+    fn gather(
+        &self,
+        flushes: impl IntoIterator<Item = storage::Ticket>,
+        copies: impl IntoIterator<Item = Receipt>,
+    ) -> Tickets {
+        // Copies first: they end later, so whoever waits in order is woken once.
+        let all =
+            copies.into_iter().map(Ticket::Copy).chain(flushes.into_iter().map(Ticket::Flush));
+        if self.namespace.waits_for_flushes() { all.collect() } else { Tickets::new() }
     }
 
     /// Unlocks, and waits until the index shows what it committed, whatever the durability.

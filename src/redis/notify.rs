@@ -2,7 +2,7 @@
 
 use super::Service;
 pub use crate::config::EventClass as Class;
-use crate::storage::Ticket;
+use crate::engine::Ticket;
 
 /// Publishes an event if its class is turned on. Subscribers get it once `after` is durable.
 pub fn announce(

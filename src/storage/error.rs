@@ -28,8 +28,14 @@ pub enum Error {
     /// Wait for the node to restart.
     #[error("the namespace takes no more writes")]
     WritesStopped,
-    /// Read to find out, after the node restarts.
-    #[error("a flush failed, so the write may or may not have been kept")]
+    /// Find the partition's master, which may soon be this node again, and retry there.
+    #[error("this node does not serve the partition")]
+    NotMaster,
+    /// Wait for a node to return, or for a new copy.
+    #[error("the partition has fewer copies in sync than min-in-sync")]
+    TooFewCopies,
+    /// Read to find out.
+    #[error("the write may or may not have been kept")]
     OutcomeUnknown,
 }
 

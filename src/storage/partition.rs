@@ -47,6 +47,11 @@ impl Found {
         }
     }
 
+    /// Which versions the lookup could see.
+    pub fn view(&self) -> View {
+        self.view
+    }
+
     /// Whether the log needs no tombstone to say that the key does not exist.
     pub fn is_absent(&self) -> bool {
         matches!(self.whereabouts, Whereabouts::Absent)

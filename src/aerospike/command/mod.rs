@@ -68,6 +68,7 @@ impl From<engine::Error> for ResultCode {
             Error::TooManySets => Self::PARAMETER,
             Error::Damaged | Error::ReadFailed => Self::SERVER_ERROR,
             Error::WritesStopped => Self::FORBIDDEN,
+            Error::NotMaster | Error::TooFewCopies => Self(11),
             // The only code that clients do not take to mean "not applied".
             Error::OutcomeUnknown => Self::TIMEOUT,
         }

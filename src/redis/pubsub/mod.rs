@@ -17,7 +17,7 @@ pub use subscriptions::Subscriptions;
 
 use super::client::{Peer, Signals};
 use super::{Settings, glob};
-use crate::storage::Ticket;
+use crate::engine::Ticket;
 use outbox::{Letter, Message};
 
 /// What can be subscribed to.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Name, Topic};
+use crate::engine::Ticket;
 use crate::redis::Reply;
-use crate::storage::Ticket;
 
 /// About what a waiting message takes besides its text.
 const OVERHEAD_BYTES: usize = 96;

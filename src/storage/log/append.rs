@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::batch::{Batch, Role, Staged, fits};
 use super::{Stream, Ticket};
 use crate::config::Durability;
-use crate::record::OwnedRecord;
+use crate::record::{MAX_RECORD_BYTES, OwnedRecord};
 use crate::storage::format::frame::Extent;
 use crate::storage::supply::{Claim, OpenBlock, Wait};
 use crate::storage::{Error, Store};
@@ -31,6 +31,8 @@ pub struct Commit {
     pub frees: bool,
     /// Eviction is making room, so the limits do not apply and a block is worth waiting for.
     pub expects_eviction: bool,
+    /// Another node has accepted it, so `max-record-size` does not apply and the reserve does.
+    pub is_copy: bool,
 }
 
 type Records = SmallVec<[Staged; 1]>;
@@ -38,18 +40,31 @@ type Records = SmallVec<[Staged; 1]>;
 impl Store {
     /// Adds a commit of at least one record to the log, from the thread of `worker`.
     /// After an error nothing has changed.
-    pub async fn append(&self, worker: usize, commit: Commit) -> Result<Ticket, Error> {
+    ///
+    /// Once there is room for it, `gate` is given a function that adds it. The gate either calls
+    /// that, and so can make more happen at the same instant, or refuses.
+    pub async fn append(
+        &self,
+        worker: usize,
+        commit: Commit,
+        mut gate: impl FnMut(&mut dyn FnMut()) -> Result<(), Error>,
+    ) -> Result<Ticket, Error> {
         let is_over_limit = commit.grows && self.space().reaches(100)
             || commit.adds_key && self.memory().reaches(100);
         if is_over_limit && !commit.expects_eviction {
             return Err(Error::Full);
         }
-        let frees = commit.frees || commit.records.iter().all(|it| it.record().is_tombstone());
+        let frees = commit.frees
+            || commit.is_copy
+            || commit.records.iter().all(|it| it.record().is_tombstone());
         let mut wait = Wait::new(if frees { Claim::Deletes } else { Claim::Values });
         wait.expects_eviction = commit.expects_eviction;
         let (max_record_size, durability) = {
             let config = self.config();
-            (config.max_record_size, config.durability)
+            (
+                if commit.is_copy { MAX_RECORD_BYTES } else { config.max_record_size },
+                config.durability,
+            )
         };
         let mut records: Records = commit
             .records
@@ -59,7 +74,7 @@ impl Store {
         let stream = self.stream_following(&commit.after, worker).await?;
         loop {
             let change = stream.writers_bell.notified();
-            match self.admit(stream, &mut records, &mut wait, durability)? {
+            match self.admit(stream, &mut records, &mut wait, durability, &mut gate)? {
                 Some(ticket) => return Ok(ticket),
                 None => change.await,
             }
@@ -117,6 +132,7 @@ impl Store {
         records: &mut Records,
         wait: &mut Wait,
         durability: Durability,
+        gate: &mut impl FnMut(&mut dyn FnMut()) -> Result<(), Error>,
     ) -> Result<Option<Ticket>, Error> {
         let block_bytes = self.blocks.block_bytes();
         let mut state = stream.state.lock();
@@ -143,18 +159,22 @@ impl Store {
             return taken.map(|_| None);
         };
         let ticket = state.open.ticket.clone();
-        for staged in records.drain(..) {
-            let (digest, record) = (staged.record.digest(), staged.record.clone());
-            self.partitions[digest.partition()].lock().stage(digest, record, &ticket, |old| {
-                state.open.add(staged, old, block_bytes, &mut fresh)
-            });
-        }
+        let passed = gate(&mut || {
+            for staged in records.drain(..) {
+                let (digest, record) = (staged.record.digest(), staged.record.clone());
+                self.partitions[digest.partition()].lock().stage(digest, record, &ticket, |old| {
+                    state.open.add(staged, old, block_bytes, &mut fresh)
+                });
+            }
+        });
         self.supply.put_back(fresh);
         let linger = match durability {
             Durability::Sync => None,
             Durability::Buffered { flush_max } => Some(flush_max),
         };
-        stream.schedule(&mut state, old_weight, linger);
-        Ok(Some(ticket))
+        if passed.is_ok() || state.open.weight > old_weight {
+            stream.schedule(&mut state, old_weight, linger);
+        }
+        passed.map(|()| Some(ticket))
     }
 }

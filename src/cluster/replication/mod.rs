@@ -1,0 +1,1 @@
+//! Keeping a shard's copies equal.
