@@ -1,10 +1,12 @@
-//! A client's connection, on either back end.
+//! A connection, on any back end.
 
 use std::io;
+use std::net::TcpStream;
+use std::rc::Rc;
 
 use bytes::BytesMut;
 
-use super::{portable, ring};
+use super::{Io, portable, ring, simulated};
 
 /// A TCP connection driven by this thread's reactor.
 pub struct Socket(pub(super) Kind);
@@ -12,6 +14,31 @@ pub struct Socket(pub(super) Kind);
 pub(super) enum Kind {
     Ring(ring::Socket),
     Portable(portable::Socket),
+    Simulated(Box<simulated::Stream>),
+}
+
+/// A connection on its way to another thread.
+pub struct Parked(ParkedKind);
+
+enum ParkedKind {
+    Tcp(TcpStream),
+    Simulated(Box<simulated::Stream>),
+}
+
+impl Parked {
+    /// Has this thread's reactor drive it.
+    pub fn resume(self, io: &Io) -> io::Result<Socket> {
+        match self.0 {
+            ParkedKind::Tcp(stream) => io.adopt(Rc::new(stream)),
+            ParkedKind::Simulated(stream) => Ok(Socket(Kind::Simulated(stream))),
+        }
+    }
+}
+
+impl From<simulated::Stream> for Socket {
+    fn from(stream: simulated::Stream) -> Self {
+        Self(Kind::Simulated(Box::new(stream)))
+    }
 }
 
 impl Socket {
@@ -20,6 +47,7 @@ impl Socket {
         match &self.0 {
             Kind::Ring(socket) => socket.receive(input).await,
             Kind::Portable(socket) => socket.receive(input).await,
+            Kind::Simulated(stream) => Box::pin(stream.receive(input)).await,
         }
     }
 
@@ -28,6 +56,7 @@ impl Socket {
         match &self.0 {
             Kind::Ring(socket) => socket.send(output).await,
             Kind::Portable(socket) => socket.send(output).await,
+            Kind::Simulated(stream) => Box::pin(stream.send(output)).await,
         }
     }
 
@@ -35,8 +64,17 @@ impl Socket {
     pub async fn close(self) -> io::Result<()> {
         match &self.0 {
             Kind::Ring(socket) => socket.sent().await,
-            Kind::Portable(_) => Ok(()),
+            Kind::Portable(_) | Kind::Simulated(_) => Ok(()),
         }
+    }
+
+    /// Takes it off this thread's reactor, which must not be a ring, since that reads ahead.
+    pub fn park(self) -> io::Result<Parked> {
+        Ok(Parked(match self.0 {
+            Kind::Ring(_) => return Err(io::ErrorKind::Unsupported.into()),
+            Kind::Portable(socket) => ParkedKind::Tcp(socket.into_stream()?),
+            Kind::Simulated(stream) => ParkedKind::Simulated(stream),
+        }))
     }
 }
 

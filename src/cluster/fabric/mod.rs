@@ -1,13 +1,40 @@
 //! Connections between nodes: encrypted, authenticated by the shared secret, and versioned.
+//!
+//! A connection starts with TLS 1.3, in which each side proves that it has the key that the secret
+//! gives. Then they exchange greetings. After that its bytes belong to its [`Purpose`].
 
-use std::io;
+mod accept;
+mod channel;
+mod greeting;
+mod keys;
+mod message;
+#[cfg(test)]
+mod tests;
+mod tls;
 
-use bytes::BytesMut;
-use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, TcpListener};
+use std::time::Duration;
+
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+pub use channel::{Arrival, Channel};
+pub use message::{put_message, take_message};
 
 use super::map::NodeId;
+use crate::config::Secret;
 use crate::io::Io;
+use crate::io::simulated::Host;
+use greeting::Greeting;
+use keys::Keys;
+
+/// How often the same refusal is logged.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a connection is for, which decides the thread that answers it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,92 +57,88 @@ pub enum Purpose {
 }
 
 /// One node's way of reaching others. Any thread may use it.
-pub struct Fabric {}
+pub struct Fabric {
+    greeting: Greeting,
+    medium: Medium,
+    /// When each recent refusal was logged.
+    warned: Mutex<BTreeMap<String, Instant>>,
+}
+
+enum Medium {
+    Tcp { port: TcpListener, source: Option<IpAddr>, keys: Keys },
+    Simulated(Host),
+}
 
 impl Fabric {
+    /// The fabric of a node that listens on `port`, and connects from the same address.
+    /// Deriving the key takes some tens of milliseconds.
+    pub fn new(
+        cluster: &str,
+        secret: &Secret,
+        node: NodeId,
+        port: TcpListener,
+    ) -> io::Result<Self> {
+        let keys = Keys::derive(cluster, secret).map_err(io::Error::other)?;
+        let source = Some(port.local_addr()?.ip()).filter(|it| !it.is_unspecified());
+        port.set_nonblocking(true)?;
+        Ok(Self::on(Medium::Tcp { port, source, keys }, cluster, node))
+    }
+
+    /// The same on a simulated network, without TLS.
+    pub fn simulated(cluster: &str, node: NodeId, host: Host) -> Self {
+        Self::on(Medium::Simulated(host), cluster, node)
+    }
+
+    fn on(medium: Medium, cluster: &str, node: NodeId) -> Self {
+        Self { greeting: Greeting::new(cluster, node), medium, warned: Mutex::default() }
+    }
+
     /// Connects to `host:port`. Fails if `expected` is given and another node answers.
     /// It has no time limit of its own.
+    ///
+    /// A peer with another secret, cluster name or range of versions is logged, and gives
+    /// [`ErrorKind::PermissionDenied`].
     pub async fn connect(
         &self,
-        _io: &Io,
-        _address: &str,
-        _expected: Option<NodeId>,
-        _purpose: Purpose,
+        io: &Io,
+        address: &str,
+        expected: Option<NodeId>,
+        purpose: Purpose,
     ) -> io::Result<Channel> {
-        todo!()
-    }
-}
-
-/// A stream of bytes to and from another node, tied to one thread.
-///
-/// One task may send while another receives. Dropping a receive loses nothing; after a dropped
-/// send, the channel must be dropped too.
-pub struct Channel {}
-
-impl Channel {
-    /// Who is at the other end.
-    pub fn peer(&self) -> NodeId {
-        todo!()
-    }
-
-    /// What it is for.
-    pub fn purpose(&self) -> &Purpose {
-        todo!()
-    }
-
-    /// Takes the bytes of `output` to be sent. Waits only if the peer is not keeping up.
-    pub async fn send(&self, _output: &mut Vec<u8>) -> io::Result<()> {
-        todo!()
-    }
-
-    /// Waits for more bytes and appends them to `input`. Returns false at the end of the stream.
-    pub async fn receive(&self, _input: &mut BytesMut) -> io::Result<bool> {
-        todo!()
-    }
-
-    /// Sends one message.
-    pub async fn send_message(&self, message: &impl Serialize) -> io::Result<()> {
-        let mut output = Vec::new();
-        put_message(&mut output, message);
-        self.send(&mut output).await
-    }
-
-    /// Waits for one message. `input` keeps what has arrived beyond it.
-    pub async fn receive_message<T: DeserializeOwned>(
-        &self,
-        input: &mut BytesMut,
-    ) -> io::Result<T> {
-        loop {
-            if let Some(message) = take_message(input)? {
-                return Ok(message);
-            } else if !self.receive(input).await? {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+        let call = async {
+            let (socket, tls) = match &self.medium {
+                Medium::Tcp { source, keys, .. } => {
+                    (io.connect(address, *source).await?, Some(keys.call()?))
+                }
+                Medium::Simulated(host) => (host.connect(address).await?, None),
+            };
+            self.greeting.call(Channel::secure(socket, tls).await?, purpose).await
+        };
+        // Boxed, or every task that might connect would have room for a handshake.
+        let channel = Box::pin(call).await.inspect_err(|error| self.report(address, error))?;
+        match expected.filter(|node| *node != channel.peer()) {
+            Some(node) => {
+                Err(io::Error::other(format!("{address} is node {}, not {node}", channel.peer())))
             }
+            None => Ok(channel),
         }
     }
-}
 
-/// The longest message.
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
-
-/// Appends a message: four bytes of length, and its postcard encoding.
-pub fn put_message(output: &mut Vec<u8>, message: &impl Serialize) {
-    let start = output.len();
-    output.extend([0; 4]);
-    *output = postcard::to_extend(message, std::mem::take(output)).expect("it is plain data");
-    let length = (output.len() - start - 4) as u32;
-    output[start..start + 4].copy_from_slice(&length.to_le_bytes());
-}
-
-/// Takes the first message out of `input`, if all of it is there.
-pub fn take_message<T: DeserializeOwned>(input: &mut BytesMut) -> io::Result<Option<T>> {
-    let Some((length, rest)) = input.split_first_chunk() else { return Ok(None) };
-    let length = u32::from_le_bytes(*length) as usize;
-    if length > MAX_MESSAGE_BYTES {
-        return Err(io::Error::other("a message is too long"));
+    /// Logs why a connection came to nothing. Only a refusal needs an operator.
+    fn report(&self, peer: impl Display, error: &io::Error) {
+        if error.kind() != ErrorKind::PermissionDenied {
+            return debug!(%peer, %error, "no fabric connection");
+        }
+        let mut warned = self.warned.lock();
+        warned.retain(|_, at| at.elapsed() < WARNING_INTERVAL);
+        warned.entry(error.to_string()).or_insert_with(|| {
+            warn!(%peer, reason = %error, "refusing a fabric connection");
+            Instant::now()
+        });
     }
-    let Some(body) = rest.get(..length) else { return Ok(None) };
-    let message = postcard::from_bytes(body).map_err(io::Error::other)?;
-    bytes::Buf::advance(input, 4 + length);
-    Ok(Some(message))
+}
+
+/// An error that trying again will not mend.
+fn refusal(reason: impl Into<String>) -> io::Error {
+    io::Error::new(ErrorKind::PermissionDenied, reason.into())
 }

@@ -25,6 +25,10 @@ impl Socket {
         Ok(Self(unsafe { AsyncFd::register(stream) }?))
     }
 
+    pub fn into_stream(self) -> io::Result<TcpStream> {
+        Rc::try_unwrap(self.0.into_inner()).or_else(|shared| shared.try_clone())
+    }
+
     pub async fn receive(&self, input: &mut BytesMut) -> io::Result<bool> {
         recycle_input(input);
         loop {

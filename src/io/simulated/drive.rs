@@ -11,7 +11,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::PAGE_BYTES;
+use crate::io::PAGE_BYTES;
 
 /// A simulated drive. Clones are the same drive, so it outlives the nodes that open it.
 #[derive(Clone)]
@@ -110,26 +110,26 @@ impl Drive {
         })
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(in crate::io) fn size(&self) -> u64 {
         self.size
     }
 
-    pub(super) fn sector_bytes(&self) -> usize {
+    pub(in crate::io) fn sector_bytes(&self) -> usize {
         self.sector_bytes
     }
 
-    pub(super) fn reserve(&self) -> io::Result<()> {
+    pub(in crate::io) fn reserve(&self) -> io::Result<()> {
         if self.state.lock().faults.out_of_space {
             return Err(ErrorKind::StorageFull.into());
         }
         Ok(())
     }
 
-    pub(super) fn next_data(&self, offset: u64) -> Option<u64> {
+    pub(in crate::io) fn next_data(&self, offset: u64) -> Option<u64> {
         self.state.lock().sectors.range(offset..).next().map(|(at, _)| *at)
     }
 
-    pub(super) fn flush(&self) -> io::Result<()> {
+    pub(in crate::io) fn flush(&self) -> io::Result<()> {
         let mut state = self.state.lock();
         while let Some((_, write)) = state.volatile.pop_first() {
             self.make_stable(&mut state, write);
@@ -137,7 +137,7 @@ impl Drive {
         Ok(())
     }
 
-    pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
+    pub(in crate::io) fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         self.check_range(offset, into, self.sector_bytes)?;
         let (state, end) = (self.state.lock(), offset + into.len() as u64);
         if state.faults.unreadable || state.bad_sectors.range(offset..end).next().is_some() {
@@ -155,7 +155,7 @@ impl Drive {
         Ok(into.len())
     }
 
-    pub(super) fn start_write(&self, offset: u64, bytes: &[u8]) -> io::Result<u64> {
+    pub(in crate::io) fn start_write(&self, offset: u64, bytes: &[u8]) -> io::Result<u64> {
         self.check_range(offset, bytes, PAGE_BYTES)?;
         let mut state = self.state.lock();
         let id = state.next_write;
@@ -169,7 +169,7 @@ impl Drive {
         Ok(id)
     }
 
-    pub(super) fn finish_write(&self, id: u64) -> io::Result<usize> {
+    pub(in crate::io) fn finish_write(&self, id: u64) -> io::Result<usize> {
         let mut state = self.state.lock();
         let length = state.volatile[&id].1.len();
         if !state.faults.lies_about_flushes {
@@ -179,7 +179,7 @@ impl Drive {
         Ok(length)
     }
 
-    pub(super) async fn slow_read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
+    pub(in crate::io) async fn slow_read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         self.delay().await;
         let fails = {
             let state = &mut *self.state.lock();
@@ -189,7 +189,7 @@ impl Drive {
     }
 
     /// Sometimes writes only the first pages, as a real call may.
-    pub(super) async fn slow_write(&self, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    pub(in crate::io) async fn slow_write(&self, offset: u64, bytes: &[u8]) -> io::Result<usize> {
         let pages = self.state.lock().rng.usize(1..=40);
         let id = self.start_write(offset, &bytes[..bytes.len().min(pages * PAGE_BYTES)])?;
         self.delay().await;
