@@ -1,9 +1,11 @@
 //! The Aerospike protocol, from a connection's bytes to engine calls and back. It has no sockets.
 //!
 //! A [`Session`] cuts one connection's input into frames. `command` runs those that name a record
-//! and `info` answers those about the node. `docs/aerospike.md` states what clients can rely on.
+//! and `info` answers those about the node. In a cluster, `forward` takes commands to their
+//! masters. `docs/aerospike.md` states what clients can rely on.
 
 mod command;
+mod forward;
 mod info;
 mod session;
 mod statistics;
@@ -14,9 +16,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
+pub use forward::Links;
 pub use session::{Session, Step};
 use statistics::CommandStatistics;
 
+use crate::cluster::Cluster;
 use crate::config::MAX_NAMESPACES;
 use crate::engine::{Engine, Namespace};
 
@@ -36,7 +40,9 @@ pub struct NodeInfo {
 /// The state that every connection shares, on every thread.
 pub struct Service {
     engine: Arc<Engine>,
+    cluster: Option<Arc<Cluster>>,
     node: NodeInfo,
+    topology: info::TopologyCache,
     started: Instant,
     /// One for each namespace that the engine has or may get, in its order.
     statistics: Vec<CommandStatistics>,
@@ -44,10 +50,11 @@ pub struct Service {
 
 impl Service {
     /// Serves those namespaces of `engine` that are not for Redis clients.
-    pub fn new(engine: Arc<Engine>, node: NodeInfo) -> Self {
+    pub fn new(engine: Arc<Engine>, cluster: Option<Arc<Cluster>>, node: NodeInfo) -> Self {
         let statistics =
             (0..MAX_NAMESPACES).map(|_| CommandStatistics::new(engine.workers())).collect();
-        Self { engine, node, started: Instant::now(), statistics }
+        let topology = info::TopologyCache::default();
+        Self { engine, cluster, node, topology, started: Instant::now(), statistics }
     }
 
     fn namespaces(&self) -> impl Iterator<Item = (&Namespace, &CommandStatistics)> {

@@ -2,12 +2,13 @@
 
 use std::io::Read;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
 use flate2::bufread::ZlibDecoder;
 
 use super::wire::ResultCode;
 use super::wire::frame::{self, Kind};
-use super::{MAX_MESSAGE_BYTES, Service, command, info};
+use super::{Links, MAX_MESSAGE_BYTES, Service, command, info};
 use crate::engine::Worker;
 
 /// What the caller of [`Session::step`] does next.
@@ -23,7 +24,8 @@ pub enum Step {
 
 /// The state of one connection.
 pub struct Session {
-    local_address: SocketAddr,
+    asker: info::Asker,
+    links: Rc<Links>,
     skipping: Option<Oversized>,
 }
 
@@ -35,9 +37,9 @@ struct Oversized {
 }
 
 impl Session {
-    /// Starts a connection that a client made to `local_address`.
-    pub fn new(local_address: SocketAddr) -> Self {
-        Self { local_address, skipping: None }
+    /// Starts a connection that a client made to `local_address`. `links` are its worker's.
+    pub fn new(local_address: SocketAddr, links: Rc<Links>) -> Self {
+        Self { asker: info::Asker::new(local_address), links, skipping: None }
     }
 
     /// Handles at most one frame, at the front of `input`, and appends its reply to `output`.
@@ -63,12 +65,12 @@ impl Session {
         }
         let Some(body) = header.body(input) else { return Step::NeedMore };
         match header.kind {
-            Kind::Message => command::run(service, worker, body, output).await,
+            Kind::Message => command::run(service, &self.links, worker, body, output).await,
             Kind::Compressed => match inflate(body) {
-                Ok(message) => command::run(service, worker, &message, output).await,
+                Ok(message) => command::run(service, &self.links, worker, &message, output).await,
                 Err(code) => command::refuse(output, code),
             },
-            Kind::Info => info::answer(service, self.local_address, body, output),
+            Kind::Info => info::answer(service, &mut self.asker, body, output),
             Kind::Security => refuse_security(output),
         }
         Step::Consumed(header.frame_bytes())

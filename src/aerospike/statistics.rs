@@ -7,6 +7,8 @@ pub struct CommandStatistics {
     pub reads: Outcomes,
     pub writes: Outcomes,
     pub deletes: Outcomes,
+    /// Those of any kind that another node answered.
+    pub forwarded: Counter,
 }
 
 impl CommandStatistics {
@@ -17,11 +19,12 @@ impl CommandStatistics {
             timeout: Counter::new(workers),
             error: Counter::new(workers),
         };
-        Self { reads: outcomes(), writes: outcomes(), deletes: outcomes() }
+        let forwarded = Counter::new(workers);
+        Self { reads: outcomes(), writes: outcomes(), deletes: outcomes(), forwarded }
     }
 }
 
-/// How the commands of one kind ended. Each is counted once.
+/// How the commands of one kind ended. Each is counted once, by the node that its client asked.
 pub struct Outcomes {
     pub success: Counter,
     pub not_found: Counter,
@@ -30,12 +33,12 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    pub fn count(&self, worker: &Worker, result: Result<(), ResultCode>) {
+    pub fn count(&self, worker: &Worker, result: ResultCode) {
         let counter = match result {
-            Ok(()) => &self.success,
-            Err(ResultCode::NOT_FOUND) => &self.not_found,
-            Err(ResultCode::TIMEOUT) => &self.timeout,
-            Err(_) => &self.error,
+            ResultCode::OK => &self.success,
+            ResultCode::NOT_FOUND => &self.not_found,
+            ResultCode::TIMEOUT => &self.timeout,
+            _ => &self.error,
         };
         counter.add(worker, 1);
     }

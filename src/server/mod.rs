@@ -106,7 +106,7 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
         port: aerospike_address.port(),
         connections: listener.connections(),
     };
-    let service = Arc::new(aerospike::Service::new(Arc::clone(&engine), node));
+    let service = Arc::new(aerospike::Service::new(Arc::clone(&engine), None, node));
     let mut redis_ports = RedisPorts::default();
     redis_ports.open(redis_claims, &engine, &config, &mut listener).await?;
     listener.serve(listener::listen(aerospike)?, Service::Aerospike(service));

@@ -128,6 +128,7 @@ async fn do_jobs(
     worker: &Rc<Worker>,
 ) -> JoinSet<()> {
     let open = Rc::new(RefCell::new(Slab::new()));
+    let links = Rc::new(aerospike::Links::default());
     let (mut tasks, mut maintenance) = (JoinSet::new(), JoinSet::new());
     loop {
         let (stream, seat, service) = tokio::select! {
@@ -143,9 +144,9 @@ async fn do_jobs(
             },
         };
         let key = open.borrow_mut().insert(Rc::clone(&stream));
-        let (io, worker, open) = (io.clone(), worker.clone(), open.clone());
+        let (io, worker, open, links) = (io.clone(), worker.clone(), open.clone(), links.clone());
         tasks.spawn_local(async move {
-            if let Err(error) = connection::converse(&io, stream, &service, &worker).await {
+            if let Err(error) = connection::converse(&io, stream, &service, &worker, &links).await {
                 debug!(%error, "a connection failed");
             }
             drop((open.borrow_mut().remove(key), seat));

@@ -1,12 +1,15 @@
 //! Info commands: the handshake, the polling by which clients follow a cluster, and statistics.
 
 mod report;
+mod share;
+mod topology;
 
 use std::io::Write;
 use std::net::SocketAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_encode_byte;
+pub use topology::Cache as TopologyCache;
+use topology::{ClientAddresses, Topology, join};
 
 use super::wire::frame::{self, Kind};
 use super::wire::{self, ResultCode};
@@ -24,17 +27,38 @@ const FEATURES: &str = "float;geo;peers;pipelining;pscans;replicas";
 /// What an empty request asks.
 const DEFAULT_COMMANDS: &[u8] = b"node\nbuild\nedition\nversion\nfeatures\nstatistics\n";
 
+/// What the answers to one connection depend on.
+pub struct Asker {
+    local_address: SocketAddr,
+    /// It has polled since this node left its cluster.
+    has_polled_since_leaving: bool,
+}
+
+impl Asker {
+    pub fn new(local_address: SocketAddr) -> Self {
+        Self { local_address, has_polled_since_leaving: false }
+    }
+
+    /// Whether a client's poll is to fail, so that it drops this node once no other names it.
+    ///
+    /// While a node answers, clients keep its connections, which a restart would break. They also
+    /// believe its map, and ignore that of a node whose only peer it was. A node that has left
+    /// answers one more poll, in which the client learns from the others where its partitions went.
+    fn should_drop(&mut self, service: &Service, topology: &Topology) -> bool {
+        let has_polled = std::mem::replace(&mut self.has_polled_since_leaving, topology.has_left);
+        if topology.has_left { has_polled } else { share::is_cut_off(service) }
+    }
+}
+
 /// Appends the reply to the info request in `body`.
-pub fn answer(service: &Service, local_address: SocketAddr, body: &[u8], output: &mut Vec<u8>) {
+pub fn answer(service: &Service, asker: &mut Asker, body: &[u8], output: &mut Vec<u8>) {
     let body = if body.is_empty() { DEFAULT_COMMANDS } else { body };
-    // A lone node's map changes only by gaining a namespace. Counting before any answer keeps a
-    // client from storing an old map under the new generation, and so never asking again.
-    let map_generation = service.namespaces().skip(1).count();
+    let topology = service.topology.get(service);
     let mut lines = Vec::new();
     for (count, command) in (1..).zip(wire::info::commands(body)) {
         // A tab in the echo would let the sender's text pass for the answer.
         let command = escape(command, b"");
-        let answer = answer_command(service, local_address, map_generation, &command);
+        let answer = answer_command(service, &topology, asker, &command);
         let answer = answer.unwrap_or_else(|| {
             error(ResultCode::UNSUPPORTED, "Drumlin does not support this command")
         });
@@ -75,15 +99,15 @@ fn error(code: ResultCode, reason: &str) -> String {
 
 fn answer_command(
     service: &Service,
-    local_address: SocketAddr,
-    map_generation: usize,
+    topology: &Topology,
+    asker: &mut Asker,
     command: &str,
 ) -> Option<String> {
     let (name, argument) = command.split_once([':', '/']).unwrap_or((command, ""));
-    let node = &service.node;
-    let each_namespace = |describe: &dyn Fn(&str) -> String| {
-        let names = service.namespaces().map(|(namespace, _)| namespace.name());
-        names.map(describe).collect::<Vec<_>>().join(";")
+    let (node, peers) = (&service.node, &topology.peers);
+    let address = |of: &ClientAddresses| match name {
+        "service-clear-alt" | "services-alternate" | "peers-clear-alt" => of.alternate.clone(),
+        _ => of.standard.clone(),
     };
     Some(match name {
         "node" => node.name.clone(),
@@ -92,26 +116,39 @@ fn answer_command(
         "version" => format!("Drumlin {} build {BUILD}", env!("CARGO_PKG_VERSION")),
         "features" => FEATURES.into(),
         "status" | "user-agent-set" => "ok".into(),
-        "cluster-name" => "null".into(),
+        "cluster-name" => match &service.cluster {
+            Some(cluster) => escape(cluster.config().name.as_bytes(), b""),
+            None => "null".into(),
+        },
 
-        // The address that this client reached is the one address known to work for it.
-        "service" | "service-clear-std" | "service-clear-alt" => {
-            SocketAddr::new(local_address.ip().to_canonical(), local_address.port()).to_string()
+        "service" | "service-clear-std" | "service-clear-alt" => match &topology.addresses {
+            Some(advertised) => address(advertised),
+            // The address that this client reached is the one address known to work for it.
+            None => {
+                let reached = asker.local_address;
+                SocketAddr::new(reached.ip().to_canonical(), reached.port()).to_string()
+            }
+        },
+        "services" | "services-alternate" => {
+            join(peers.answer.iter().map(|(_, it)| address(it)), ";")
         }
-        "services" | "services-alternate" => String::new(),
-        "peers-clear-std" | "peers-clear-alt" => format!("0,{},[]", node.port),
-        "peers-generation" => "0".into(),
-        // Clients fetch `replicas` and `rack-ids` again when these change.
-        "partition-generation" | "rebalance-generation" => map_generation.to_string(),
+        "peers-clear-std" | "peers-clear-alt" => {
+            let entries = peers.answer.iter().map(|(id, it)| format!("[{id},,[{}]]", address(it)));
+            format!("{},{},[{}]", peers.generation, node.port, join(entries, ","))
+        }
+        "peers-generation" if asker.should_drop(service, topology) => {
+            error(ResultCode::UNAVAILABLE, "this node has left its cluster, or is cut off from it")
+        }
+        "peers-generation" => peers.generation.to_string(),
+        "partition-generation" if !topology.was_admitted => "-1".into(),
+        "partition-generation" => topology.replicas.generation.to_string(),
         "partitions" => PARTITIONS.to_string(),
-        "replicas" => {
-            let every_partition = BASE64_STANDARD.encode([0xff; PARTITIONS / 8]);
-            each_namespace(&|name| format!("{name}:0,1,{every_partition}"))
-        }
-        "rack-ids" => each_namespace(&|name| format!("{name}:0")),
-        "racks" => each_namespace(&|name| format!("ns={name}:rack_0={}", node.name)),
+        "replicas" => topology.replicas.answer.clone(),
+        "rebalance-generation" => topology.racks.generation.to_string(),
+        "rack-ids" => topology.racks.answer.own.clone(),
+        "racks" => topology.racks.answer.all.clone(),
 
-        "namespaces" => each_namespace(&str::to_owned),
+        "namespaces" => join(service.namespaces().map(|(it, _)| it.name().to_owned()), ";"),
         "namespace" => report::namespace(service, argument),
         "sets" => report::sets(service, argument),
         "statistics" => report::node(service),

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use percent_encoding::percent_decode_str;
 
 use super::escape;
+use super::share::{Membership, Objects, Share};
 use crate::aerospike::Service;
 use crate::engine::{Namespace, SetStatistics};
 
@@ -15,10 +16,12 @@ const SEPARATORS: &[u8] = b":;=%";
 
 pub fn node(service: &Service) -> String {
     let objects: u64 = service.namespaces().map(|(it, _)| it.statistics().objects).sum();
+    let cluster = Membership::of(service);
     pairs(&[
-        ("cluster_size", &1),
-        ("cluster_integrity", &true),
-        ("migrate_partitions_remaining", &0),
+        ("cluster_size", &cluster.size),
+        ("cluster_key", &format_args!("{:X}", cluster.key)),
+        ("cluster_integrity", &cluster.has_integrity),
+        ("migrate_partitions_remaining", &cluster.migrations),
         ("uptime", &service.started.elapsed().as_secs()),
         ("objects", &objects),
         ("client_connections", &service.node.connections.load(Ordering::Relaxed)),
@@ -32,12 +35,21 @@ pub fn namespace(service: &Service, name: &str) -> String {
     let (store, config) = (namespace.statistics(), namespace.config());
     let (reads, writes, deletes) = (&commands.reads, &commands.writes, &commands.deletes);
     let percent = |bytes: u64| bytes * 100 / store.total_bytes.max(1);
+    let share = Share::of(service, name);
+    let objects = match &service.cluster {
+        Some(cluster) => Objects::count(cluster, namespace),
+        None => Objects { master: store.objects, ..Objects::default() },
+    };
     pairs(&[
-        ("ns_cluster_size", &1),
-        ("effective_replication_factor", &1),
+        ("ns_cluster_size", &share.nodes),
+        ("effective_replication_factor", &share.replication_factor),
         ("objects", &store.objects),
-        ("master_objects", &store.objects),
-        ("prole_objects", &0),
+        ("master_objects", &objects.master),
+        ("prole_objects", &objects.replica),
+        ("non_replica_objects", &objects.surplus),
+        ("migrate_tx_partitions_remaining", &share.to_send),
+        ("migrate_rx_partitions_remaining", &share.to_receive),
+        ("unavailable_partitions", &share.unavailable),
         ("stop_writes", &store.stop_writes),
         ("index_used_bytes", &store.index_bytes),
         ("data_total_bytes", &store.total_bytes),
@@ -72,6 +84,7 @@ pub fn namespace(service: &Service, name: &str) -> String {
         ("client_delete_not_found", &deletes.not_found.total()),
         ("client_delete_timeout", &deletes.timeout.total()),
         ("client_delete_error", &deletes.error.total()),
+        ("client_proxy_complete", &commands.forwarded.total()),
         ("fail_key_busy", &store.key_busy),
         ("rate_limit_read_delayed", &store.read_rate.delayed),
         ("rate_limit_read_refused", &store.read_rate.refused),

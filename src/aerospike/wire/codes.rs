@@ -75,10 +75,14 @@ impl ResultCode {
     pub const PARAMETER: Self = Self(4);
     /// A create-only write found a record.
     pub const EXISTS: Self = Self(5);
+    /// The node is not the partition's master. Only another node is told so, never a client.
+    pub const NOT_MASTER: Self = Self(7);
     /// No room for the write.
     pub const SERVER_FULL: Self = Self(8);
     /// The write may or may not have been applied.
     pub const TIMEOUT: Self = Self(9);
+    /// The partition has no master, or too few copies to take a write.
+    pub const UNAVAILABLE: Self = Self(11);
     /// The operation does not suit the bin's type.
     pub const BIN_TYPE: Self = Self(12);
     /// The record or message is too large.

@@ -1,7 +1,6 @@
 //! One Aerospike client's conversation: bytes in, through the protocol, bytes out.
 
 use std::io;
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
@@ -17,11 +16,10 @@ const SEND_DELAY: Duration = Duration::from_millis(10);
 
 pub async fn converse(
     socket: Socket,
-    local_address: SocketAddr,
+    mut session: Session,
     service: &Service,
     worker: &Worker,
 ) -> io::Result<()> {
-    let mut session = Session::new(local_address);
     let (mut input, mut output) = (BytesMut::new(), Vec::new());
     'connection: while socket.receive(&mut input).await? {
         let mut gathering_since = None;

@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::rc::Rc;
 
 use super::worker::Service;
+use crate::aerospike::{Links, Session};
 use crate::engine::Worker;
 use crate::io::Io;
 
@@ -16,12 +17,14 @@ pub async fn converse(
     stream: Rc<TcpStream>,
     service: &Service,
     worker: &Worker,
+    links: &Rc<Links>,
 ) -> io::Result<()> {
     let local_address = stream.local_addr()?;
     // Boxed, so that a connection takes only the memory of its own protocol.
     match service {
         Service::Aerospike(service) => {
-            Box::pin(aerospike::converse(io.adopt(stream)?, local_address, service, worker)).await
+            let session = Session::new(local_address, Rc::clone(links));
+            Box::pin(aerospike::converse(io.adopt(stream)?, session, service, worker)).await
         }
         Service::Redis(service) => {
             let session = service.connect(worker, stream.peer_addr()?, local_address);

@@ -12,10 +12,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::cluster::{Cluster, PartitionMap};
-use super::command::{self, PARTITION_UNAVAILABLE};
+use super::command;
 use super::connection::{connect, exchange};
-use crate::aerospike::wire::Message;
 use crate::aerospike::wire::frame::Kind;
+use crate::aerospike::wire::{Message, ResultCode};
 use crate::cli::bench::request::{Failure, Outcome, Request};
 use crate::cli::bench::value::Values;
 
@@ -60,7 +60,7 @@ impl Client {
         }
         let outcome = self.send(request).await.unwrap_or_else(Outcome::Failed);
         if let Outcome::Failed(failure) = outcome
-            && failure.code.is_none_or(|code| code == PARTITION_UNAVAILABLE.0)
+            && failure.code.is_none_or(|code| code == ResultCode::UNAVAILABLE.0)
         {
             self.cluster.suspect_change.notify_one();
         }

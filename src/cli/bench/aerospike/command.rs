@@ -11,7 +11,6 @@ use crate::record::Digest;
 
 const BIN: &[u8] = b"v";
 
-pub const PARTITION_UNAVAILABLE: ResultCode = ResultCode(11);
 const DEVICE_OVERLOAD: ResultCode = ResultCode(18);
 
 /// What every request has in common.
@@ -82,7 +81,7 @@ fn describe(result: ResultCode) -> &'static str {
         ResultCode::TOO_BIG => "record too big",
         ResultCode::KEY_BUSY => "hot key",
         ResultCode::FORBIDDEN => "forbidden",
-        PARTITION_UNAVAILABLE => "partition unavailable",
+        ResultCode::UNAVAILABLE => "partition unavailable",
         DEVICE_OVERLOAD => "device overload",
         _ => "refused",
     }
