@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Addresses, Map, NodeId, Policy, StoreState};
+use super::{Addresses, NodeId, StoreState};
 
 /// An entry of the consensus log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +51,23 @@ pub enum Command {
     MigrateRate(Option<u64>),
     /// The operator gives up on a lost majority: these nodes are removed, whatever that loses.
     Abandon(Vec<NodeId>),
+    /// The leader passes on what it has heard, and what it has not.
+    Report(Report),
+}
+
+/// What the leader has observed that the map should know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The cluster's time, in Unix milliseconds.
+    pub now_ms: u64,
+    /// The nodes to be taken for down, each with its incarnation.
+    pub down: Vec<(NodeId, u64)>,
+    /// Those not heard lately, which may be about to follow them.
+    pub quiet: Vec<NodeId>,
+    /// Those that have been down for the whole of `repair-delay`.
+    pub overdue: Vec<NodeId>,
+    /// The stores whose figures have changed, by node and namespace.
+    pub stores: Vec<(NodeId, String, StoreState)>,
 }
 
 /// What a node says of itself.
@@ -113,16 +130,4 @@ pub struct Observations {
     pub are_figures_due: bool,
     /// Nodes that are leaving, and have said that they are done.
     pub departed: Vec<NodeId>,
-}
-
-impl Map {
-    /// Carries out a command, in the same way on every node.
-    pub fn apply(&mut self, _command: &Command) -> Result<(), Refusal> {
-        todo!()
-    }
-
-    /// What the leader should propose next, if anything. Cheap when there is nothing.
-    pub fn steer(&self, _observations: &Observations, _policy: Policy) -> Option<Command> {
-        todo!()
-    }
 }

@@ -1,10 +1,20 @@
 //! The cluster map: the members, and where each partition lives. It is all that consensus holds.
 //!
-//! Nothing here does I/O or reads a clock.
+//! Nothing here does I/O or reads a clock. Every node works out the effect of each command for
+//! itself, so a release that changes an effect, placement included, must give it a new command.
 
+mod apply;
+mod balance;
 mod command;
+mod layout;
+mod members;
+mod placement;
+mod register;
+mod roster;
+mod shard;
+mod steer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
@@ -12,7 +22,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub use command::{Command, Observations, Refusal, Registration, Request, Wish};
+pub use command::{Command, Observations, Refusal, Registration, Report, Request, Wish};
+use placement::Basis;
 
 use crate::config::RedisMode;
 use crate::record::PARTITIONS;
@@ -33,6 +44,9 @@ impl fmt::Debug for NodeId {
     }
 }
 
+/// The members, by name.
+type Nodes = BTreeMap<NodeId, Node>;
+
 /// What a cluster has agreed on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Map {
@@ -49,6 +63,8 @@ pub struct Map {
     pub is_paused: bool,
     /// The operator's rate for those moves, in place of each node's `migrate-rate`.
     pub migrate_rate: Option<u64>,
+    /// Former members, which may not come back.
+    pub removed: BTreeSet<NodeId>,
 }
 
 /// A member.
@@ -66,8 +82,14 @@ pub struct Node {
     pub presence: Presence,
     /// Its copies are being moved to other nodes.
     pub is_draining: bool,
+    /// It is down and no longer waited for, so its copies are made anew elsewhere.
+    pub is_written_off: bool,
     /// By namespace.
     pub stores: BTreeMap<String, StoreState>,
+    /// Those that its file no longer names, in case that was a mistake.
+    former_stores: BTreeMap<String, StoreState>,
+    /// Its last few, whose registrations may still be on their way.
+    former_incarnations: Vec<u64>,
 }
 
 /// Whether a member is running.
@@ -144,6 +166,10 @@ pub struct Layout {
     pub shape: Shape,
     /// By number.
     pub shards: Vec<Shard>,
+    /// Copies should be made or moved, but are not, since this node would pass stop-writes.
+    pub withheld_for: Option<NodeId>,
+    /// What the shards' `wanted` were worked out from.
+    basis: Basis,
 }
 
 /// Neighbouring partitions that have one master and move as one.
@@ -186,7 +212,7 @@ pub enum Standing {
 impl Map {
     /// Whether a node is a member and not down.
     pub fn is_up(&self, node: NodeId) -> bool {
-        self.nodes.get(&node).is_some_and(|it| !matches!(it.presence, Presence::Down { .. }))
+        self.nodes.get(&node).is_some_and(Node::is_up)
     }
 
     /// Whether this run of a node has been admitted, and is not down.
@@ -196,11 +222,26 @@ impl Map {
 
     /// Whether a node's store may hold copies of a namespace: it has one, of a shape that fits.
     pub fn accepts(&self, node: NodeId, namespace: &str) -> bool {
-        let store = self.nodes.get(&node).and_then(|it| it.stores.get(namespace));
+        let both = self.nodes.get(&node).zip(self.namespaces.get(namespace));
+        both.is_some_and(|(node, layout)| node.store(namespace, &layout.shape).is_some())
+    }
+}
+
+impl Node {
+    /// Whether it is not down.
+    pub fn is_up(&self) -> bool {
+        !matches!(self.presence, Presence::Down { .. })
+    }
+
+    /// Its store for a namespace, if that can hold shards of this shape.
+    fn store(&self, namespace: &str, shape: &Shape) -> Option<&StoreState> {
         let kind = |shape: &Shape| (shape.redis_mode, shape.shards);
-        store
-            .zip(self.namespaces.get(namespace))
-            .is_some_and(|(it, all)| kind(&it.shape) == kind(&all.shape))
+        self.stores.get(namespace).filter(|it| kind(&it.shape) == kind(shape))
+    }
+
+    /// The store that it last had for a namespace, whether or not it still does.
+    fn last_store(&self, namespace: &str) -> Option<&StoreState> {
+        self.stores.get(namespace).or_else(|| self.former_stores.get(namespace))
     }
 }
 

@@ -1,0 +1,170 @@
+//! Nodes that join or come back, and whether their stores can be trusted.
+
+use std::collections::BTreeMap;
+
+use super::roster::Roster;
+use super::{Map, Node, NodeId, Presence, Refusal, Registration, Standing, StoreState};
+use crate::record::PARTITIONS;
+
+/// How many of a node's earlier runs are remembered.
+const FORMER_INCARNATIONS: usize = 4;
+
+impl Map {
+    pub(super) fn found(id: u128, founders: &[Registration]) -> Result<Self, Refusal> {
+        let mut map = Self { id, ..Self::default() };
+        for founder in founders {
+            map.vet(founder)?;
+            map.record(founder);
+        }
+        map.change(|_| {});
+        Ok(map)
+    }
+
+    pub(super) fn register(&mut self, registration: &Registration) -> Result<(), Refusal> {
+        self.vet(registration)?;
+        self.change(|map| {
+            let before = map.nodes.get(&registration.node).cloned();
+            map.record(registration);
+            if let Some(before) = before.filter(|it| !it.is_running(registration.incarnation)) {
+                map.welcome(registration, &before);
+            }
+        });
+        Ok(())
+    }
+
+    fn vet(&self, registration: &Registration) -> Result<(), Refusal> {
+        let Registration { node: id, incarnation, addresses, stores, .. } = registration;
+        let refuse = |why: &str| Err(Refusal(format!("node {id} at {} {why}", addresses.fabric)));
+        if self.removed.contains(id) {
+            return refuse(
+                "was removed from the cluster; to add it as a new node, empty its work directory \
+                 and its devices",
+            );
+        }
+        if self.nodes.get(id).is_some_and(|it| it.former_incarnations.contains(incarnation)) {
+            return refuse("has started again since; do two processes share a work directory?");
+        }
+        for (name, store) in stores {
+            let shards = usize::from(store.shape.shards);
+            if !shards.is_power_of_two() || shards > PARTITIONS {
+                return refuse(&format!("has namespace {name} in {shards} shards"));
+            }
+            if let Some(why) = self.danger_to_records(*id, name, store) {
+                return refuse(&format!("has records in namespace {name}, {why}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why taking a store in would destroy records that may exist nowhere else, if it would.
+    fn danger_to_records(&self, id: NodeId, name: &str, store: &StoreState) -> Option<String> {
+        let had_it = |node: &Node| node.last_store(name).is_some_and(|it| it.id == store.id);
+        if store.objects == 0 || self.nodes.get(&id).is_some_and(had_it) {
+            return None;
+        }
+        let Some(layout) = self.namespaces.get(name) else {
+            let has_records = |node: &Node| node.stores.get(name).is_some_and(|it| it.objects > 0);
+            let (other, _) = self.nodes.iter().find(|it| *it.0 != id && has_records(it.1))?;
+            return Some(format!(
+                "and so has node {other}; only one may bring records to a cluster, so back the \
+                 others up, empty their devices, and restore into the cluster"
+            ));
+        };
+        match self.nodes.iter().find(|(_, node)| had_it(node)) {
+            Some((owner, _)) => layout.shards.iter().any(|it| it.depends_on(*owner)).then(|| {
+                format!(
+                    "on the devices of node {owner}, which are the only copy of some; start it \
+                     with that node's work directory"
+                )
+            }),
+            None => Some(
+                "which the cluster already has, so joining would destroy them; back them up if \
+                 they matter, empty its devices, and start it again"
+                    .into(),
+            ),
+        }
+    }
+
+    fn record(&mut self, registration: &Registration) {
+        let Registration { node: id, incarnation, addresses, rack, is_witness, stores } =
+            registration.clone();
+        let mut node = Node {
+            incarnation,
+            addresses,
+            rack,
+            is_witness,
+            presence: Presence::Up,
+            is_draining: false,
+            is_written_off: false,
+            stores: if is_witness { BTreeMap::new() } else { stores },
+            former_stores: BTreeMap::new(),
+            former_incarnations: Vec::new(),
+        };
+        if let Some(before) = self.nodes.remove(&id) {
+            node.inherit(before);
+        }
+        self.nodes.insert(id, node);
+    }
+
+    /// Tells the shards of a member that has started again, or is no longer down.
+    fn welcome(&mut self, registration: &Registration, before: &Node) {
+        let id = registration.node;
+        let has_restarted = registration.incarnation != before.incarnation;
+        for (name, layout) in &mut self.namespaces {
+            let roster = Roster::new(&self.nodes, name, &layout.shape, &[]);
+            let recorded = before.last_store(name);
+            let is_volatile = recorded.is_some_and(|it| it.is_volatile);
+            let is_stale = has_restarted
+                && (registration.stores.get(name))
+                    .is_some_and(|found| !recorded.is_some_and(|it| found.continues(it)));
+            for shard in layout.shards_on(id) {
+                shard.welcome(id, self.version);
+                if is_stale {
+                    shard.set_standing(id, Standing::Joining);
+                    if is_volatile && shard.is_lost() {
+                        shard.accept_loss(&roster, true, self.version);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Node {
+    fn is_running(&self, incarnation: u64) -> bool {
+        self.incarnation == incarnation && self.is_up()
+    }
+
+    /// Keeps what the map knew of it that a registration does not say.
+    fn inherit(&mut self, before: Self) {
+        self.is_draining = before.is_draining;
+        if before.is_running(self.incarnation) {
+            self.presence = before.presence;
+        }
+        self.former_incarnations = before.former_incarnations;
+        if before.incarnation == self.incarnation {
+            // It gives its stores as it found them at start-up, which is older news.
+            for (name, store) in &mut self.stores {
+                if let Some(recorded) = before.stores.get(name) {
+                    *store = StoreState { shape: store.shape.clone(), ..recorded.clone() };
+                }
+            }
+        } else {
+            self.former_incarnations.insert(0, before.incarnation);
+            self.former_incarnations.truncate(FORMER_INCARNATIONS);
+        }
+        let all = before.former_stores.into_iter().chain(before.stores);
+        self.former_stores = all.filter(|(name, _)| !self.stores.contains_key(name)).collect();
+    }
+}
+
+impl StoreState {
+    /// Whether a store that has just been opened has all that its `recorded` run had.
+    fn continues(&self, recorded: &Self) -> bool {
+        self.id == recorded.id
+            && self.run > recorded.run
+            && self.sequence >= recorded.sequence
+            && !self.has_lost_writes
+            && !self.is_volatile
+    }
+}
