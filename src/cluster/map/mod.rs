@@ -13,6 +13,8 @@ mod register;
 mod roster;
 mod shard;
 mod steer;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
