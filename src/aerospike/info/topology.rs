@@ -206,9 +206,7 @@ mod tests {
             addresses: Addresses { aerospike: format!("{id}:3000"), ..Addresses::default() },
             rack: id.0 as u32,
             is_witness: id != A && id != B,
-            presence: Presence::Up,
-            is_draining: false,
-            stores: BTreeMap::new(),
+            ..Node::default()
         };
         let shard = |master| Shard {
             version: 1,
@@ -222,8 +220,7 @@ mod tests {
         Map {
             version: 7,
             nodes: [A, B, NodeId(0xC)].map(|id| (id, node(id))).into(),
-            namespaces: [("test".into(), Layout { shape, shards: vec![shard(A), shard(B)] })]
-                .into(),
+            namespaces: [("test".into(), Layout::new(shape, vec![shard(A), shard(B)]))].into(),
             ..Map::default()
         }
     }

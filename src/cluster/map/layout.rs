@@ -62,12 +62,7 @@ impl Layout {
         let in_sync = |node| Replica { node, standing: Standing::InSync };
         let (copies, wanted) = (SmallVec::new(), SmallVec::new());
         let shard = Shard { version, epoch: version, master, copies, successor: None, wanted };
-        let mut layout = Self {
-            shape: store.shape.clone(),
-            shards: vec![shard; store.shape.shards.into()],
-            withheld_for: None,
-            basis: Basis::default(),
-        };
+        let mut layout = Self::new(store.shape.clone(), vec![shard; store.shape.shards.into()]);
         // Empty stores are all in sync, so the shards can start where they belong.
         if store.objects == 0 {
             layout.place(name, nodes, version);

@@ -70,7 +70,7 @@ pub struct Map {
 }
 
 /// A member.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     /// Drawn at each start of its process.
     pub incarnation: u64,
@@ -89,15 +89,16 @@ pub struct Node {
     /// By namespace.
     pub stores: BTreeMap<String, StoreState>,
     /// Those that its file no longer names, in case that was a mistake.
-    former_stores: BTreeMap<String, StoreState>,
+    pub former_stores: BTreeMap<String, StoreState>,
     /// Its last few, whose registrations may still be on their way.
-    former_incarnations: Vec<u64>,
+    pub former_incarnations: Vec<u64>,
 }
 
 /// Whether a member is running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Presence {
     /// It is.
+    #[default]
     Up,
     /// It is about to stop, and is handing its partitions over.
     Leaving,
@@ -261,6 +262,11 @@ impl Shape {
 }
 
 impl Layout {
+    /// One that is yet to be placed on the members.
+    pub fn new(shape: Shape, shards: Vec<Shard>) -> Self {
+        Self { shape, shards, withheld_for: None, basis: Basis::default() }
+    }
+
     /// The shard that has a partition.
     pub fn shard_of(&self, partition: usize) -> &Shard {
         &self.shards[self.shape.shard_of(partition)]

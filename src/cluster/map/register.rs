@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::roster::Roster;
-use super::{Map, Node, NodeId, Presence, Refusal, Registration, Standing, StoreState};
+use super::{Map, Node, NodeId, Refusal, Registration, Standing, StoreState};
 use crate::record::PARTITIONS;
 
 /// How many of a node's earlier runs are remembered.
@@ -93,12 +93,8 @@ impl Map {
             addresses,
             rack,
             is_witness,
-            presence: Presence::Up,
-            is_draining: false,
-            is_written_off: false,
             stores: if is_witness { BTreeMap::new() } else { stores },
-            former_stores: BTreeMap::new(),
-            former_incarnations: Vec::new(),
+            ..Node::default()
         };
         if let Some(before) = self.nodes.remove(&id) {
             node.inherit(before);
