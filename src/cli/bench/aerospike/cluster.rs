@@ -95,8 +95,9 @@ async fn survey(mut hosts: VecDeque<String>, target: &Target) -> anyhow::Result<
 
 impl PartitionMap {
     fn new(mut nodes: Vec<Node>) -> Option<Self> {
-        // A node that has just restarted is alone, and claims everything.
-        if nodes.iter().any(|node| !node.peers.is_empty()) {
+        // A node that has just restarted is alone, and claims everything. But so does one whose
+        // only peer has handed everything over.
+        if nodes.iter().any(|node| !node.peers.is_empty() && node.ownership.masters != [0; _]) {
             nodes.retain(|node| !node.peers.is_empty());
         }
         let any_node = nodes.first()?;
@@ -138,5 +139,11 @@ mod tests {
         let map = PartitionMap::new(nodes.into()).unwrap();
         let ports: Vec<_> = map.masters[..3].iter().map(SocketAddr::port).collect();
         assert_eq!(ports, [1, 2, 1]);
+    }
+
+    #[test]
+    fn the_last_node_is_believed_while_its_former_peer_stops() {
+        let map = PartitionMap::new(vec![node(1, 0, 0, true), node(2, 0, 0xff, false)]).unwrap();
+        assert_eq!(map.masters[0].port(), 2);
     }
 }

@@ -31,13 +31,16 @@ impl Node {
     pub async fn ask(host: &str, namespace: &str) -> anyhow::Result<Self> {
         let mut socket = connect(host).await?;
         let mut buffer = Vec::new();
-        info::write_request(&mut buffer, &["node", "peers-clear-std", "replicas"]);
+        let commands = ["node", "peers-generation", "peers-clear-std", "replicas"];
+        info::write_request(&mut buffer, &commands);
         let reply = str::from_utf8(exchange(&mut socket, &mut buffer, Kind::Info).await?)?;
         let answer = |command| {
             let answer = info::answers(reply).find(|&(asked, _)| asked == command);
             let answer = answer.map(|(_, answer)| answer).filter(|text| !text.starts_with("ERROR"));
             answer.with_context(|| format!("no answer to `{command}` in {reply:?}"))
         };
+        // A node that is cut off from its cluster refuses this, since its map may be stale.
+        answer("peers-generation")?;
         Ok(Self {
             name: answer("node")?.to_owned(),
             address: socket.peer_addr()?,
