@@ -67,11 +67,11 @@ impl Evictor {
     /// Evicts whenever that is called for, until the store is closed.
     pub async fn run(
         &self,
-        store: &Store,
+        namespace: &Namespace,
         worker: &Worker,
         evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
     ) {
-        let mut hands = None;
+        let (store, mut hands) = (&**namespace.store(), None);
         while !store.is_stopping() {
             if store.config().eviction.is_some() {
                 // Or more keys would go for the room that evicted collections are about to give.
@@ -87,7 +87,7 @@ impl Evictor {
                 };
             let Some(policy) = store.config().eviction.filter(|_| is_due) else { continue };
             let goes_on =
-                self.round(store, worker, hands.get_or_insert_default(), policy, &evict).await;
+                self.round(namespace, worker, hands.get_or_insert_default(), policy, &evict).await;
             self.progress.notify_waiters();
             match goes_on {
                 true => worker.disk.give_way().await,
@@ -102,13 +102,15 @@ impl Evictor {
     /// Returns false if there is no point in going on for now.
     async fn round(
         &self,
-        store: &Store,
+        namespace: &Namespace,
         worker: &Worker,
         hands: &mut Hands,
         policy: Eviction,
         evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
     ) -> bool {
-        let Some(mut digests) = hands.pick(store, policy) else {
+        let store = namespace.store();
+        let Some(mut digests) = hands.pick(store, policy, |partition| namespace.serves(partition))
+        else {
             self.is_stuck.store(true, Relaxed);
             return false;
         };

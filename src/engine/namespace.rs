@@ -305,7 +305,7 @@ impl Namespace {
         worker: &Worker,
         evict: impl AsyncFn(Vec<Digest>, Eviction) -> Result<u64, Error>,
     ) {
-        self.evictor.run(&self.store, worker, evict).await;
+        self.evictor.run(self, worker, evict).await;
     }
 
     /// All that one of `workers` does for it besides serving requests.

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::locks::{Lock, Place, WhenHot};
 use super::{Error, Found, Loaded, Namespace, Receipt, Summary, Ticket, Tickets, Worker};
-use crate::record::{CollectionId, Digest, OwnedRecord, RecordWriter};
+use crate::record::{CollectionId, Digest, Header, OwnedRecord, PAGE_SET, RecordWriter};
 use crate::storage::{self, Commit, Store, View};
 
 /// Clients retry at once, so prompt refusals would take the thread from the writers let in.
@@ -16,6 +16,11 @@ const REFUSAL_DELAY: Duration = Duration::from_millis(10);
 
 /// A trim may write what it keeps anew, and free the old pages only later.
 const RESERVE_GROWTH_BYTES: isize = 1 << 20;
+
+/// How long a cluster keeps pages that were written ahead, if their root never comes.
+const STAND_IN_MS: u64 = 60 * 60 * 1000;
+/// How long after a collection expires a cluster lets a transaction that saw it in time commit.
+const RENEWAL_MS: u64 = 2000;
 
 /// What a commit is for, which decides whether a full store takes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +40,8 @@ pub struct OpenTransaction<'a> {
     worker: &'a Worker,
     now_ms: Cell<Option<u64>>,
     places: RefCell<SmallVec<[Place; 1]>>,
-    pins: RefCell<Vec<CollectionId>>,
+    /// Each with whether it had an anchor.
+    pins: RefCell<Vec<(CollectionId, bool)>>,
     commit: RefCell<Commit>,
     /// In bytes and in records.
     growth: Cell<(isize, isize)>,
@@ -132,8 +138,9 @@ impl<'a> OpenTransaction<'a> {
 
     /// Keeps a collection's pages for as long as it lasts. Returns whether that has an anchor.
     pub fn pin(&self, collection: CollectionId) -> bool {
-        self.pins.borrow_mut().push(collection);
-        self.store().pin(collection)
+        let has_anchor = self.store().pin(collection);
+        self.pins.borrow_mut().push((collection, has_anchor));
+        has_anchor
     }
 
     /// Makes it stand or fall with an earlier write.
@@ -230,6 +237,10 @@ impl<'a> OpenTransaction<'a> {
         if self.commit.borrow().records.is_empty() {
             return Ok(());
         }
+        let is_paged = self.namespace.replication().is_some() && !self.pins.borrow().is_empty();
+        if is_paged && Box::pin(self.has_outlived_a_collection()).await {
+            return Err(Error::NotMaster);
+        }
         let (mut commit, (bytes, records)) = (self.commit.take(), self.growth.take());
         commit.grows = intent == Intent::Add && bytes > 0;
         commit.adds_key = intent == Intent::Add && records > 0;
@@ -250,6 +261,47 @@ impl<'a> OpenTransaction<'a> {
         let ticket = self.store().append(self.worker.number, commit, gate).await?;
         self.commit.borrow_mut().after.push(ticket);
         Ok(())
+    }
+
+    /// Commits pages of a pinned collection whose root and anchor are to come in a later commit.
+    pub async fn commit_ahead(
+        &self,
+        collection: CollectionId,
+        intent: Intent,
+    ) -> Result<(), Error> {
+        // Replicas know nothing of pins.
+        if self.namespace.replication().is_some() {
+            let (digest, expires_ms) = (collection.anchor(), self.namespace.now_ms() + STAND_IN_MS);
+            let header = Header {
+                digest,
+                generation: 0,
+                updated_ms: 0,
+                expires_ms: Some(expires_ms),
+                set: PAGE_SET,
+            };
+            let stand_in = RecordWriter::new(&header, None, 0).finish().expect("it is small");
+            self.put(stand_in, &self.find(&digest));
+        }
+        self.commit(intent).await?;
+        self.store().suspect_orphans(collection.partition());
+        Ok(())
+    }
+
+    /// Whether it saw a collection in time that has since expired, so long ago that replicas may
+    /// have let its pages go before a renewal could reach them.
+    async fn has_outlived_a_collection(&self) -> bool {
+        let (namespace, seen_ms) = (self.namespace, self.now_ms());
+        let lapsed_ms = namespace.now_ms().saturating_sub(RENEWAL_MS);
+        let pins = self.pins.borrow().clone();
+        for (collection, _) in
+            pins.iter().filter(|(_, had_anchor)| *had_anchor && seen_ms < lapsed_ms)
+        {
+            let (digest, found) = (collection.anchor(), self.store().peek(&collection.anchor()));
+            if namespace.summarize(self.worker, &digest, &found, || lapsed_ms).await == Ok(None) {
+                return true;
+            }
+        }
+        false
     }
 
     /// The writes that must succeed before anyone hears of what it saw or committed.
@@ -288,6 +340,6 @@ impl<'a> OpenTransaction<'a> {
 impl Drop for OpenTransaction<'_> {
     fn drop(&mut self) {
         let store = self.store();
-        self.pins.get_mut().iter().for_each(|collection| store.unpin(*collection));
+        self.pins.get_mut().iter().for_each(|(collection, _)| store.unpin(*collection));
     }
 }

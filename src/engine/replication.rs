@@ -55,6 +55,11 @@ impl Receipt {
         if *self.0.wait().await { Ok(()) } else { Err(Error::OutcomeUnknown) }
     }
 
+    /// Whether it has been resolved, either way.
+    pub fn is_resolved(&self) -> bool {
+        self.0.initialized()
+    }
+
     /// Whether no failover can undo them.
     pub fn is_done(&self) -> bool {
         self.0.get() == Some(&true)

@@ -6,7 +6,9 @@ use std::fmt;
 pub const PARTITIONS: usize = 4096;
 
 /// The 20-byte name of a record. Clients choose it, so it may be skewed in any way.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Digest(pub [u8; 20]);
 
 impl Digest {

@@ -101,6 +101,12 @@ impl<'a> Record<'a> {
 pub struct OwnedRecord(pub(super) Bytes);
 
 impl OwnedRecord {
+    /// Checks that `bytes` are exactly one record.
+    pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
+        let is_exact = Record::parse(&bytes)?.bytes.len() == bytes.len();
+        if is_exact { Ok(Self(bytes)) } else { Err(Malformed) }
+    }
+
     /// Its fields.
     pub fn record(&self) -> Record<'_> {
         Record::reread(&self.0)

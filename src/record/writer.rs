@@ -47,6 +47,11 @@ impl RecordWriter {
         writer.finish().expect("a tombstone is small")
     }
 
+    /// A record that fails every read, to stand for one that was damaged before it was copied.
+    pub fn damaged(digest: Digest) -> OwnedRecord {
+        Self::flagged(digest, flag::LZ4 | flag::ZSTD).finish().expect("it is small")
+    }
+
     /// Starts a record that belongs to the node and is hidden from clients.
     pub fn marker(subject: Digest) -> Self {
         Self::flagged(subject, flag::MARKER)

@@ -20,7 +20,13 @@ use crate::storage::{
 pub fn recovery(config: &Config, accept_loss: bool) -> anyhow::Result<Recovery> {
     let threads = config.service.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
     let memory = Memory::of_machine().context("cannot tell how much memory there is")?;
-    Ok(Recovery { threads, clock: Clock::system(), accept_loss, memory })
+    Ok(Recovery {
+        threads,
+        clock: Clock::system(),
+        accept_loss,
+        is_in_cluster: config.cluster.is_some(),
+        memory,
+    })
 }
 
 /// Recovers `namespaces`, formatting those that are new and blank.

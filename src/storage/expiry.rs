@@ -79,7 +79,8 @@ impl Store {
 
     /// Records that expire by this time are taken out of the index.
     pub(super) fn purge_ms(&self) -> u64 {
-        self.time.trusted_ms() - if self.expiry.holds_expired.load(Relaxed) { HOLD_MS } else { 0 }
+        let is_held = self.expiry.holds_expired.load(Relaxed);
+        self.time.trusted_ms().saturating_sub(if is_held { HOLD_MS } else { self.time.grace_ms() })
     }
 
     /// Sweeps whenever something is due, until the store is closed.

@@ -14,6 +14,8 @@ pub struct Listed<'a> {
     pub summary: Summary<'a>,
     /// It does not expire before this.
     pub earliest_expiry_ms: u64,
+    /// Its length, rounded up by less than 5%.
+    pub bytes: usize,
     /// Where it lies, which tells it from other versions.
     pub address: u64,
 }
@@ -37,7 +39,13 @@ impl Store {
                 class => class.earliest_ms(self.blocks.of(&meta).expiry_base_ms()),
             };
             let (digest, summary) = (entry.digest(number), self.summary_of(&meta));
-            visit(Listed { digest, summary, earliest_expiry_ms, address: meta.address });
+            visit(Listed {
+                digest,
+                summary,
+                earliest_expiry_ms,
+                bytes: meta.length.bytes(),
+                address: meta.address,
+            });
         });
         next.map(|bookmark| bookmark.0)
     }

@@ -8,6 +8,7 @@ mod block;
 mod blocks;
 mod cache;
 mod cleaner;
+mod copies;
 mod damage;
 mod error;
 mod expiry;
@@ -48,6 +49,7 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tracing::{error, warn};
 
+pub use copies::Origin;
 pub use damage::{Damage, Harm};
 pub use error::{Error, OpenError, Problem};
 pub use format::layout::DEFAULT_BLOCK_BYTES;
@@ -73,6 +75,7 @@ use crate::io::{CacheFile, Disk};
 use blocks::{Blocks, footprint};
 use cache::Cache;
 use cleaner::Cleaner;
+use copies::History;
 use expiry::Expiry;
 use format::table::BlockState;
 use geometry::Geometry;
@@ -107,6 +110,7 @@ pub struct Store {
     orphans: Orphans,
     streams: Box<[CachePadded<Stream>]>,
     sequences: CachePadded<Sequences>,
+    history: CachePadded<History>,
     supply: Supply,
     requests: CachePadded<Requests>,
     /// The rest of an open block that has no writer, from an offset on. It is for a cleaner, or
@@ -147,6 +151,12 @@ impl Store {
         let expires = |block| found.blocks[block].status().contents.has_expiring_records;
         let has_expiring_records = found.blocks.ids().any(expires);
         let has_losses = found.partitions.iter().any(|it| it.lock().losses().next().is_some());
+        let origin = Origin {
+            run: members.run(),
+            sequence: found.tables.progress().sequence,
+            has_lost_frames: recovery.accept_loss
+                && found.damage.iter().any(|it| it.harm == Harm::Frames),
+        };
         let stream = |number| Stream::new(number, geometry.lanes).into();
         let store = Arc::new(Self {
             id: members.id(),
@@ -163,6 +173,7 @@ impl Store {
             orphans: Orphans::new(),
             streams: (0..geometry.streams).map(stream).collect(),
             sequences: Sequences::after(found.tables.progress().sequence).into(),
+            history: History::new(origin).into(),
             supply: Supply::new(geometry, free),
             requests: Requests::new(geometry.streams + geometry.cleaners).into(),
             remnant: Mutex::new(remnant),

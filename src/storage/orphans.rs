@@ -57,6 +57,11 @@ impl Store {
         pins.swap_remove(pins.iter().position(|pin| *pin == collection).expect("it was pinned"));
     }
 
+    /// Keeps all of a partition's pages, with or without an anchor, or stops doing so.
+    pub fn keep_orphans(&self, partition: usize, keeps: bool) {
+        self.partitions[partition].lock().keeps_orphans = keeps;
+    }
+
     /// Has a partition searched for pages without an anchor.
     pub fn suspect_orphans(&self, partition: usize) {
         self.orphans.suspects[partition].store(true, SeqCst);
@@ -96,6 +101,9 @@ impl Store {
             let (mut work, mut changes) = (0, Changes::default());
             {
                 let mut partition = self.partitions[number].lock();
+                if partition.keeps_orphans {
+                    return self.suspect_orphans(number);
+                }
                 next = bookmark.read(&partition, SLICE_ENTRIES, |entry| {
                     pages.extend((entry.meta().set == page_set).then(|| entry.digest(number)));
                     work += 1;

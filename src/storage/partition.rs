@@ -57,6 +57,11 @@ impl Found {
         matches!(self.whereabouts, Whereabouts::Absent)
     }
 
+    /// Whether it may be a key whose latest version was damaged.
+    pub fn is_lost(&self) -> bool {
+        matches!(self.whereabouts, Whereabouts::Lost)
+    }
+
     /// The generation of the value, if it is one.
     pub fn generation(&self) -> Option<u16> {
         match &self.whereabouts {
@@ -99,6 +104,8 @@ pub struct Partition {
     lost: BTreeMap<u32, HashSet<Digest>>,
     /// The collections that transactions are using, once for each.
     pub pins: Vec<CollectionId>,
+    /// It is being copied from another node, so pages may come before their anchors.
+    pub keeps_orphans: bool,
 }
 
 impl Partition {

@@ -30,11 +30,19 @@ impl Default for Hands {
 
 impl Hands {
     /// Moves some hands on, and returns the records that `policy` would be rid of among those they
-    /// pass. `None` once the whole index has been found to have no such record.
-    pub fn pick(&mut self, store: &Store, policy: Eviction) -> Option<Vec<Digest>> {
+    /// pass. `None` once the partitions that it `may_use` have been found to have no such record.
+    pub fn pick(
+        &mut self,
+        store: &Store,
+        policy: Eviction,
+        may_use: impl Fn(usize) -> bool,
+    ) -> Option<Vec<Digest>> {
         let mut sample = Vec::new();
         for _ in 0..PARTITIONS_PER_ROUND {
-            self.pass(store, policy, &mut sample);
+            match may_use(self.next) {
+                true => self.pass(store, policy, &mut sample),
+                false => self.laps[self.next] = u8::MAX,
+            }
             self.next = (self.next + 1) % PARTITIONS;
         }
         let is_plenty = sample.len() >= PARTITIONS_PER_ROUND / 4;

@@ -120,8 +120,13 @@ impl Machine {
             }
         };
         let (clock, accept_loss) = (Clock::simulated(self.now_ms), self.accept_loss);
-        let recovery =
-            Recovery { threads: WORKERS, clock, accept_loss, memory: Memory::new(1 << 30) };
+        let recovery = Recovery {
+            threads: WORKERS,
+            clock,
+            accept_loss,
+            is_in_cluster: false,
+            memory: Memory::new(1 << 30),
+        };
         let snapshots = Some(CacheFile::Simulated(Arc::clone(&self.snapshot)));
         let Opened { store, keeper, snapshotter } =
             Store::open(&self.config, members, snapshots, &recovery)?;

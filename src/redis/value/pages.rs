@@ -249,8 +249,7 @@ impl Value<'_> {
         if let Some(id) = spilled {
             let transaction = &self.pager.transaction;
             self.write_pages();
-            Box::pin(transaction.commit(self.pager.intent.get())).await?;
-            transaction.store().suspect_orphans(id.partition());
+            Box::pin(transaction.commit_ahead(id, self.pager.intent.get())).await?;
         }
         self.pager.step().await
     }

@@ -117,7 +117,7 @@ impl Estimate {
 impl Plan {
     pub async fn make(store: &Store, disk: &Disk, pressure: Pressure) -> Self {
         let (settled, now_ms) = (store.sequences.settled(), store.time.trusted_ms());
-        let horizon = Horizon::find(store, disk, settled).await;
+        let horizon = Horizon::find(store, disk, settled.min(store.history.kept_after())).await;
         let (dead, victims, closes_blocks, is_hopeful) = Default::default();
         let mut plan = Self { horizon, dead, victims, closes_blocks, is_hopeful };
         let (block_bytes, lwm_percent) =
@@ -177,6 +177,9 @@ impl Plan {
         }
 
         plan.choose(store, ranked);
+        // Tombstones that are kept only as history will soon be let go.
+        plan.is_hopeful |=
+            pinned_bytes > 0 && store.history.kept_after() < store.durable_sequence();
         let is_last_resort = pressure == Pressure::Stalled && plan.is_fruitless();
         let tolerated = match is_last_resort {
             true => least_gain.into(),

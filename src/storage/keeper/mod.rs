@@ -109,8 +109,10 @@ impl Keeper {
             store.supply.withdraw(unopened, |it| store.blocks.is_draining(it));
         withdrawn.iter().for_each(|block| self.free_block(*block));
         freed.extend(withdrawn);
+        // A block measures expiry from the time when it is opened.
+        let is_idle = is_last || store.time.awaits_cluster();
         let (mut opened, refusal) =
-            self.open_blocks(if is_last { 0 } else { store.supply.shortfall() }, false);
+            self.open_blocks(if is_idle { 0 } else { store.supply.shortfall() }, false);
         // With nowhere else to copy to, the cleaners could never make room on the other devices.
         opened.extend(self.open_blocks(lacking, true).0);
 

@@ -66,6 +66,9 @@ impl Store {
         let marked = batch.drafts_and_ends().filter(|(draft, ends)| *ends || !draft.is_empty());
         self.requests
             .mark(marked.map(|(it, is_final)| (it.block.id, Mark { end: it.end(), is_final })));
+        if frames > 0 {
+            self.history.note_durable(sequence);
+        }
         batch.ticket.set_durable();
         self.publish(batch, sequence);
         self.sequences.end(sequence);

@@ -25,9 +25,13 @@ impl Members {
         })
     }
 
+    pub(in crate::storage) fn run(&self) -> u64 {
+        self.iter().map(|member| member.superblock.run).max().unwrap_or(0)
+    }
+
     /// Records on every device that a new run has begun, so that any older copy shows as stale.
     pub(in crate::storage) async fn begin_run(&mut self, disk: &Disk) -> Result<(), OpenError> {
-        let run = self.iter().map(|member| member.superblock.run).max().unwrap_or(0) + 1;
+        let run = self.run() + 1;
         let members = self.iter().fold(0, |all, member| all | 1 << member.superblock.number);
         self.update(disk, |superblock| (superblock.run, superblock.members) = (run, members))
             .await?;

@@ -30,7 +30,7 @@ use super::time::Time;
 use crate::config;
 use crate::io::{Buffer, CacheFile, Clock, Disk};
 use crate::record::PARTITIONS;
-use reader::Reader;
+pub(super) use reader::Reader;
 use replay::Replay;
 
 /// How to recover.
@@ -42,6 +42,8 @@ pub struct Recovery {
     pub clock: Clock,
     /// Go on past damage that hides which keys it hit.
     pub accept_loss: bool,
+    /// The store's clock is not this machine's, and waits for [`Store::set_time`](super::Store::set_time).
+    pub is_in_cluster: bool,
     /// What the node's namespaces share.
     pub memory: Memory,
 }
@@ -102,7 +104,10 @@ impl Recovery {
             start.unwrap_or_else(empty);
         let partitions: Box<[_]> = partitions.into_iter().map(Mutex::new).collect();
         let recorded_ms = tables.progress().time_ms.max(snapshot_ms);
-        let time = Time::resume(self.clock, recorded_ms, config.max_restart_gap);
+        let time = match self.is_in_cluster {
+            true => Time::awaiting_cluster(self.clock, recorded_ms),
+            false => Time::resume(self.clock, recorded_ms, config.max_restart_gap),
+        };
 
         let replay = Replay {
             reader: &reader,
