@@ -139,14 +139,14 @@ impl Layout {
     }
 
     /// An estimate of the device space that one copy of a shard takes.
-    pub(super) fn shard_bytes(&self, namespace: &str, nodes: &Nodes) -> u64 {
-        // Figures trail the map, so a node that is gaining or shedding copies would mislead. The
-        // nodes that hold the most are the least affected.
-        let estimate = |(id, copies): (NodeId, usize)| {
-            Some((copies as u64, nodes.get(&id)?.last_store(namespace)?.used_bytes))
+    pub fn shard_bytes(&self, namespace: &str, nodes: &Nodes) -> u64 {
+        // A node that is down, or that is just filling or emptying, has misleading figures.
+        let sample = |(id, copies): (NodeId, usize)| {
+            let node = nodes.get(&id)?;
+            Some((node.is_up(), copies as u64, node.last_store(namespace)?.used_bytes))
         };
-        let most = self.copies_held().into_iter().filter_map(estimate).max();
-        most.map_or(0, |(copies, bytes)| bytes.div_ceil(copies))
+        let best = self.copies_held().into_iter().filter_map(sample).max();
+        best.map_or(0, |(_, copies, bytes)| bytes.div_ceil(copies))
     }
 }
 

@@ -25,7 +25,7 @@ impl Map {
         self.change(|map| {
             let before = map.nodes.get(&registration.node).cloned();
             map.record(registration);
-            if let Some(before) = before.filter(|it| !it.is_running(registration.incarnation)) {
+            if let Some(before) = before {
                 map.welcome(registration, &before);
             }
         });
@@ -102,17 +102,20 @@ impl Map {
         self.nodes.insert(id, node);
     }
 
-    /// Tells the shards of a member that has started again, or is no longer down.
+    /// Tells the shards of a member that is no longer down, or has opened its stores anew.
     fn welcome(&mut self, registration: &Registration, before: &Node) {
-        let id = registration.node;
-        let has_restarted = registration.incarnation != before.incarnation;
+        let &Registration { node: id, incarnation, ref stores, .. } = registration;
         for (name, layout) in &mut self.namespaces {
-            let roster = Roster::new(&self.nodes, name, &layout.shape, &[]);
+            // A reload, too, can open one.
+            let opened =
+                stores.get(name).filter(|it| before.known_store(incarnation, name, it).is_none());
+            if opened.is_none() && before.is_running(incarnation) {
+                continue;
+            }
             let recorded = before.last_store(name);
+            let is_stale = opened.is_some_and(|new| !recorded.is_some_and(|it| new.continues(it)));
             let is_volatile = recorded.is_some_and(|it| it.is_volatile);
-            let is_stale = has_restarted
-                && (registration.stores.get(name))
-                    .is_some_and(|found| !recorded.is_some_and(|it| found.continues(it)));
+            let roster = Roster::new(&self.nodes, name, &layout.shape, &[]);
             for shard in layout.shards_on(id) {
                 shard.welcome(id, self.version);
                 if is_stale {
@@ -131,21 +134,25 @@ impl Node {
         self.incarnation == incarnation && self.is_up()
     }
 
+    /// The record of a store, if this run of the node has registered it before.
+    fn known_store(&self, incarnation: u64, name: &str, store: &StoreState) -> Option<&StoreState> {
+        self.stores.get(name).filter(|it| self.incarnation == incarnation && it.id == store.id)
+    }
+
     /// Keeps what the map knew of it that a registration does not say.
     fn inherit(&mut self, before: Self) {
         self.is_draining = before.is_draining;
         if before.is_running(self.incarnation) {
             self.presence = before.presence;
         }
-        self.former_incarnations = before.former_incarnations;
-        if before.incarnation == self.incarnation {
-            // It gives its stores as it found them at start-up, which is older news.
-            for (name, store) in &mut self.stores {
-                if let Some(recorded) = before.stores.get(name) {
-                    *store = StoreState { shape: store.shape.clone(), ..recorded.clone() };
-                }
+        // It gives its stores as it found them at start-up, which is older news.
+        for (name, store) in &mut self.stores {
+            if let Some(recorded) = before.known_store(self.incarnation, name, store) {
+                *store = StoreState { shape: store.shape.clone(), ..recorded.clone() };
             }
-        } else {
+        }
+        self.former_incarnations = before.former_incarnations;
+        if before.incarnation != self.incarnation {
             self.former_incarnations.insert(0, before.incarnation);
             self.former_incarnations.truncate(FORMER_INCARNATIONS);
         }

@@ -135,7 +135,7 @@ fn a_setting_takes_effect_when_all_agree() {
 #[test]
 fn a_namespace_left_out_of_every_file_can_come_back_or_be_forgotten() {
     let mut map = pair();
-    let whole = [A, B].map(|it| Registration { incarnation: 3, ..map.restarted(it) });
+    let [a, b] = [A, B].map(|it| map.restarted(it));
     map.silence(&[(A, 1200), (B, 1200)]);
     for node in [A, B] {
         map.run(Command::Register(Registration { stores: [].into(), ..map.restarted(node) }));
@@ -144,6 +144,9 @@ fn a_namespace_left_out_of_every_file_can_come_back_or_be_forgotten() {
     forgotten.run(Command::AcceptLoss);
     assert!(forgotten.namespaces.is_empty());
 
-    whole.into_iter().for_each(|it| map.run(Command::Register(it)));
-    assert_eq!((map.standing_on(A, InSync), map.standing_on(B, InSync)), (8, 8));
+    // A reload brings it back, on one node with new devices.
+    map.run(Command::Register(a.with(|it| (it.id, it.objects) = (99, 0))));
+    map.run(Command::Register(b));
+    assert_eq!((map.standing_on(A, Joining), map.standing_on(B, InSync)), (8, 8));
+    assert_eq!(map.count_shards(|it| it.master == B && it.epoch == map.version), 8);
 }
