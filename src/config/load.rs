@@ -1,16 +1,18 @@
 //! From a file to a `Config`, with the checks that need only the file.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::cluster::{self, CLUSTER};
 use super::error::{ConfigError, Mistake, Result};
 use super::redis::REDIS;
 use super::settings::{AEROSPIKE_KEYS, NAMESPACE, NETWORK, SERVICE, Setting};
 use super::value::Value;
-use super::{Config, MAX_NAMESPACES, Namespace, Redis, Storage, machine, suggest};
+use super::{Cluster, Config, MAX_NAMESPACES, Namespace, Redis, Secret, Storage, machine, suggest};
 
 /// The longest name that Aerospike clients accept.
 const MAX_NAME_BYTES: usize = 31;
@@ -46,7 +48,7 @@ pub(super) fn parse(contents: &[u8]) -> Result<Spanned<DeValue<'_>>> {
         let offset = error.span().unwrap_or_default().start;
         let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
         let line = text[start..].split(['\r', '\n']).next().unwrap_or_default();
-        let line = if line.to_lowercase().contains("pass") {
+        let line = if ["pass", "secret"].iter().any(|it| line.to_lowercase().contains(it)) {
             "a line that may hold a password".to_owned()
         } else {
             line.trim_ascii().chars().map(reveal).collect()
@@ -65,7 +67,7 @@ fn reveal(character: char) -> String {
 }
 
 pub(super) fn read(root: Value<'_>, folder: &Path) -> Result<Config> {
-    refuse_unknown_keys(root, "at the top level", &["service", "network", "namespace"])?;
+    refuse_unknown_keys(root, "at the top level", &["service", "network", "cluster", "namespace"])?;
     let mut config = Config::default_in(folder);
     if let Some(table) = root.get("service") {
         read_table(table, "in [service]", SERVICE, &mut config.service)?;
@@ -73,7 +75,21 @@ pub(super) fn read(root: Value<'_>, folder: &Path) -> Result<Config> {
     if let Some(table) = root.get("network") {
         read_table(table, "in [network]", NETWORK, &mut config.network)?;
     }
+    if let Some(table) = root.get("cluster") {
+        let mut cluster = Cluster::new("", Vec::new(), Secret(Vec::new()));
+        read_table(table, "in [cluster]", CLUSTER, &mut cluster)?;
+        cluster::check(&config, &cluster, table)?;
+        config.cluster = Some(cluster);
+    }
+    let is_witness = config.cluster.as_ref().is_some_and(|it| it.witness);
     config.namespaces = match root.get("namespace") {
+        Some(tables) if is_witness => {
+            return Err(tables.mistake("a `witness` holds no data, so it has no namespaces"));
+        }
+        None if is_witness => {
+            config.service.threads.get_or_insert(NonZeroUsize::MIN);
+            Vec::new()
+        }
         Some(tables) => read_namespaces(tables)?,
         None => Namespace::defaults_in(&config.service.work_directory),
     };

@@ -1,16 +1,18 @@
 //! A node's settings, read from TOML and checked.
 //!
-//! `settings` and `redis` declare each key once: how it is read and how it is shown. Adding a
+//! `settings`, `cluster` and `redis` declare each key once: how it is read and how it is shown. Adding a
 //! setting takes a field, an entry there and a row in `docs/configuration.md`. A reload changes it
 //! unless `plan` lists it as fixed.
 
 mod cluster;
+mod endpoint;
 mod error;
 mod events;
 mod load;
 mod machine;
 mod plan;
 mod redis;
+mod schedule;
 mod settings;
 mod show;
 mod source;
@@ -24,11 +26,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use cluster::{Cluster, Secret};
+pub use endpoint::Endpoint;
 pub use error::ConfigError;
 pub use events::EventClass;
 pub use machine::usable_memory_bytes;
 pub use plan::{NeedsRestart, Plan, missing_from};
 pub use redis::{Password, Redis, RedisMode};
+pub use schedule::Schedule;
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
 
@@ -98,6 +102,14 @@ pub struct Network {
     pub aerospike: SocketAddr,
     /// For HTTP.
     pub admin: SocketAddr,
+    /// For the other nodes of a cluster.
+    pub fabric: SocketAddr,
+    /// Where they are told to connect, if not to `fabric`.
+    pub fabric_access_address: Option<Endpoint>,
+    /// Where a cluster's Aerospike clients are told to connect, if not to `aerospike`.
+    pub access_address: Option<Endpoint>,
+    /// The same for those that ask for alternate addresses.
+    pub alternate_access_address: Option<Endpoint>,
 }
 
 /// One namespace: a key space with its own storage and limits.
@@ -224,12 +236,13 @@ impl Config {
 
     /// Each address that is opened, after the keys that lead to its setting.
     fn listeners(&self) -> Vec<(Vec<&str>, SocketAddr)> {
-        let Network { aerospike, admin } = self.network;
+        let Network { aerospike, admin, fabric, .. } = self.network;
         let own = [(vec!["network", "aerospike"], aerospike), (vec!["network", "admin"], admin)];
+        let fabric = self.cluster.as_ref().map(|_| (vec!["network", "fabric"], fabric));
         let redis = self.namespaces.iter().filter_map(|namespace| {
             Some((vec!["namespace", &namespace.name, "redis"], namespace.redis.as_ref()?.address))
         });
-        own.into_iter().chain(redis).collect()
+        own.into_iter().chain(fabric).chain(redis).collect()
     }
 
     fn default_in(folder: &Path) -> Self {
@@ -247,6 +260,10 @@ impl Config {
             network: Network {
                 aerospike: (Ipv4Addr::LOCALHOST, 3000).into(),
                 admin: (Ipv4Addr::LOCALHOST, 8081).into(),
+                fabric: (Ipv4Addr::LOCALHOST, 3001).into(),
+                fabric_access_address: None,
+                access_address: None,
+                alternate_access_address: None,
             },
         }
     }

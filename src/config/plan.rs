@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::mem::discriminant;
 use std::path::PathBuf;
 
+use super::cluster::CLUSTER;
 use super::redis::REDIS;
 use super::settings::{NAMESPACE, NETWORK, SERVICE, Setting};
 use super::{Config, Namespace, Redis, Storage};
@@ -16,10 +17,20 @@ const FIXED_KEYS: &[&str] = &[
     "log-format",
     "aerospike",
     "admin",
+    "fabric",
+    "fabric-access-address",
+    "access-address",
+    "alternate-access-address",
+    "name",
+    "rack-id",
+    "witness",
+    "failure-timeout",
     "filesize",
     "data-size",
     "durability",
     "redis",
+    "redis-access-address",
+    "redis-mode",
 ];
 /// Compared path by path, as their order and spelling mean nothing.
 const PATH_LIST_KEYS: &[&str] = &["devices", "files"];
@@ -61,6 +72,15 @@ impl Plan {
         let (mut plan, mut refused) = (Self::default(), Vec::new());
         plan.compare("service", SERVICE, &running.service, &wanted.service);
         plan.compare("network", NETWORK, &running.network, &wanted.network);
+        match (&running.cluster, &wanted.cluster) {
+            (Some(old), Some(new)) => {
+                plan.compare("cluster", CLUSTER, old, new);
+                refused.extend((old.secret != new.secret).then(|| "[cluster] secret".to_owned()));
+            }
+            (None, Some(_)) => refused.push("[cluster] added".to_owned()),
+            (Some(_), None) => refused.push("[cluster] removed".to_owned()),
+            (None, None) => {}
+        }
         for old in &running.namespaces {
             let table = format!("namespace.{}", old.name);
             match wanted.namespace(&old.name) {

@@ -5,17 +5,24 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::EventClass;
-use super::settings::{Setting, number, or_word, text};
+use super::settings::{Setting, number, or_word, text, word};
 use super::units::show_size;
+use super::{Endpoint, EventClass};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
+const MODES: &[(&str, RedisMode)] = &[
+    ("standalone", RedisMode::Standalone),
+    ("cluster", RedisMode::Cluster),
+    ("proxy", RedisMode::Proxy),
+];
 
 /// How a namespace is served over RESP. `CONFIG SET` changes a copy of this.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Redis {
     /// Where its clients connect.
     pub address: SocketAddr,
+    /// Where a cluster tells them to connect, if not there.
+    pub access_address: Option<Endpoint>,
     /// How its keys are spread over a cluster, and what clients are told of that.
     pub mode: RedisMode,
     /// What they must give to `AUTH`.
@@ -65,6 +72,7 @@ impl Redis {
     pub fn new(address: SocketAddr) -> Self {
         Self {
             address,
+            access_address: None,
             mode: RedisMode::Standalone,
             password: None,
             protected_mode: true,
@@ -105,14 +113,14 @@ pub(super) const REDIS: &[Setting<Redis>] = &[
         show: |redis| text(redis.address),
     },
     Setting {
+        key: "redis-access-address",
+        read: |redis, value| Endpoint::read_or("auto", value).map(|it| redis.access_address = it),
+        show: |redis| Endpoint::show_or("auto", redis.access_address.as_ref()),
+    },
+    Setting {
         key: "redis-mode",
-        read: |_, value| {
-            if value.is_word("cluster") || value.is_word("proxy") {
-                return Err(value.invalid("only \"standalone\" is supported by this version"));
-            }
-            value.choice(&[("standalone", ())])
-        },
-        show: |_| text("standalone"),
+        read: |redis, value| value.choice(MODES).map(|mode| redis.mode = mode),
+        show: |redis| word(MODES, redis.mode),
     },
     Setting {
         key: "requirepass",

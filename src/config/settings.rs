@@ -6,13 +6,14 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::cluster::CLUSTER;
 use super::error::{Mistake, Result};
 use super::redis::REDIS;
 use super::units::{show_seconds, show_size};
 use super::value::Value;
 use super::{
-    Durability, Eviction, EvictionOrder, IoMode, LogFormat, MAX_DEVICES, MAX_NAMESPACE_BYTES,
-    MIN_DEVICE_BYTES, Namespace, Network, Service, Storage,
+    Durability, Endpoint, Eviction, EvictionOrder, IoMode, LogFormat, MAX_DEVICES,
+    MAX_NAMESPACE_BYTES, MIN_DEVICE_BYTES, Namespace, Network, Service, Storage,
 };
 use crate::record::{Codec, MAX_RECORD_BYTES};
 
@@ -28,6 +29,7 @@ pub(super) struct Setting<T> {
 pub(super) fn all_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
     (SERVICE.iter().map(|setting| ("[service]", setting.key)))
         .chain(NETWORK.iter().map(|setting| ("[network]", setting.key)))
+        .chain(CLUSTER.iter().map(|setting| ("[cluster]", setting.key)))
         .chain(NAMESPACE.iter().map(|setting| ("[namespace.NAME]", setting.key)))
         .chain(REDIS.iter().map(|setting| ("[namespace.NAME]", setting.key)))
 }
@@ -96,12 +98,36 @@ pub(super) const NETWORK: &[Setting<Network>] = &[
         read: |network, value| value.address().map(|address| network.aerospike = address),
         show: |network| text(network.aerospike),
     },
-    // Only a member of a cluster opens this port.
-    Setting { key: "fabric", read: |_, value| value.address().map(drop), show: |_| None },
     Setting {
         key: "admin",
         read: |network, value| value.address().map(|address| network.admin = address),
         show: |network| text(network.admin),
+    },
+    Setting {
+        key: "fabric",
+        read: |network, value| value.address().map(|address| network.fabric = address),
+        show: |network| text(network.fabric),
+    },
+    Setting {
+        key: "fabric-access-address",
+        read: |network, value| {
+            Endpoint::read_or("auto", value).map(|it| network.fabric_access_address = it)
+        },
+        show: |network| Endpoint::show_or("auto", network.fabric_access_address.as_ref()),
+    },
+    Setting {
+        key: "access-address",
+        read: |network, value| {
+            Endpoint::read_or("auto", value).map(|it| network.access_address = it)
+        },
+        show: |network| Endpoint::show_or("auto", network.access_address.as_ref()),
+    },
+    Setting {
+        key: "alternate-access-address",
+        read: |network, value| {
+            Endpoint::read_or("none", value).map(|it| network.alternate_access_address = it)
+        },
+        show: |network| Endpoint::show_or("none", network.alternate_access_address.as_ref()),
     },
 ];
 
@@ -174,6 +200,18 @@ pub(super) const NAMESPACE: &[Setting<Namespace>] = &[
             value.integer(1..=u8::MAX).map(|copies| namespace.replication_factor = copies)
         },
         show: |namespace| number(namespace.replication_factor),
+    },
+    Setting {
+        key: "min-in-sync",
+        read: |namespace, value| {
+            let (least, copies) = (value.integer(1..=u8::MAX)?, namespace.replication_factor);
+            if least > copies {
+                return Err(value.invalid(format_args!("is above `replication-factor` ({copies})")));
+            }
+            namespace.min_in_sync = least;
+            Ok(())
+        },
+        show: |namespace| number(namespace.min_in_sync),
     },
     Setting {
         key: "default-ttl",
@@ -342,7 +380,7 @@ fn read_size_or(word: &str, value: Value<'_>) -> Result<Option<u64>> {
     value.size(1 << 20..=MAX_NAMESPACE_BYTES).map(Some).map_err(or_word(word))
 }
 
-fn size_or(word: &str, size: Option<u64>) -> Option<toml::Value> {
+pub(super) fn size_or(word: &str, size: Option<u64>) -> Option<toml::Value> {
     size.map_or(text(word), |size| text(show_size(size)))
 }
 
@@ -362,7 +400,7 @@ pub(super) fn number(value: impl TryInto<i64>) -> Option<toml::Value> {
     value.try_into().ok().map(toml::Value::Integer)
 }
 
-fn word<T: PartialEq>(choices: &[(&str, T)], chosen: T) -> Option<toml::Value> {
+pub(super) fn word<T: PartialEq>(choices: &[(&str, T)], chosen: T) -> Option<toml::Value> {
     choices.iter().find(|(_, choice)| *choice == chosen).and_then(|(word, _)| text(word))
 }
 

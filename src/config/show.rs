@@ -1,8 +1,9 @@
-//! Printing the settings in force, as a file that reads back the same but for passwords.
+//! Printing the settings in force, as a file that reads back the same but for secrets.
 
 use std::fmt::{self, Display, Formatter};
 
 use super::Config;
+use super::cluster::CLUSTER;
 use super::redis::REDIS;
 use super::settings::{AEROSPIKE_KEYS, NAMESPACE, NETWORK, SERVICE, Setting};
 
@@ -12,6 +13,11 @@ impl Display for Config {
         show_table(f, SERVICE, &self.service)?;
         writeln!(f, "\n[network]")?;
         show_table(f, NETWORK, &self.network)?;
+        if let Some(cluster) = &self.cluster {
+            writeln!(f, "\n[cluster]")?;
+            show_table(f, CLUSTER, cluster)?;
+            writeln!(f, "# secret is set, and is not shown")?;
+        }
         for namespace in &self.namespaces {
             writeln!(f, "\n[namespace.{}]", namespace.name)?;
             let Some(redis) = &namespace.redis else {

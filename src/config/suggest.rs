@@ -4,14 +4,15 @@ use super::error::Mistake;
 use super::settings;
 use super::value::Value;
 
-/// Keys of features that this version lacks. Ignoring them would mislead.
-const UNSUPPORTED: &[&str] = &["cluster"];
-
 /// Aerospike's and Redis's names for things that have another name here.
 const ALIASES: &[(&str, &str)] = &[
     ("service-threads", "threads"),
     ("address", "aerospike"),
     ("port", "aerospike"),
+    ("cluster-name", "name"),
+    ("mesh-seed-address-port", "seeds"),
+    ("migrate-fill-delay", "repair-delay"),
+    ("cluster-node-timeout", "failure-timeout"),
     ("storage-engine", "storage"),
     ("commit-to-device", "durability"),
     ("password", "requirepass"),
@@ -43,9 +44,6 @@ pub(super) fn nearest<'a>(
 pub(super) fn unknown_key(entry: Value<'_>, place: &str, known: &[&'static str]) -> Mistake {
     let key = entry.key;
     let written = normalized(key);
-    if UNSUPPORTED.contains(&written.as_str()) {
-        return entry.mistake(format_args!("`{key}` is not supported by this version"));
-    }
     let alias = ALIASES.iter().find(|(alias, _)| *alias == written);
     let candidates = settings::all_keys().map(|(_, key)| key).chain(known.iter().copied());
     let hint = match alias.map(|&(_, key)| key).or_else(|| nearest(key, candidates)) {

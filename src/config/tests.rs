@@ -5,6 +5,8 @@ use tempfile::TempDir;
 
 use super::*;
 
+mod cluster;
+
 const NAMESPACE: &str = "[namespace.a]\nfiles = ['a.dat']\nfilesize = '1GiB'\n";
 
 fn load_in(folder: &TempDir, contents: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
@@ -91,7 +93,7 @@ fn every_setting_is_read_and_prints_back() {
             proto_fd_max: 1000,
             log_format: LogFormat::Json,
         },
-        network: Network { aerospike: any_port, admin: any_port },
+        network: Network { aerospike: any_port, admin: any_port, ..Config::default().network },
         namespaces: vec![
             Namespace {
                 name: "z".to_owned(),
@@ -163,7 +165,7 @@ fn a_mistake_in_a_namespace_names_its_line_and_cause() {
             "`network.aerospike` (127.0.0.1:3000) and `namespace.a.redis`",
         ),
         ("requirepass = 'x'", "applies only with `redis"),
-        ("[cluster]", "`cluster` is not supported by this version"),
+        ("min-in-sync = 3", "is above `replication-factor` (2)"),
         ("[netwrok]", "did you mean `network`?"),
         ("default-ttl = '30M'", "write \"30min\" or \"30months\""),
         ("default-ttl = '11y'", "ten years"),
@@ -192,7 +194,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
     let folder = TempDir::new().unwrap();
     let settings = "
         redis = '127.0.0.1:0'
-        redis-mode = 'standalone'
+        redis-mode = 'proxy'
         requirepass = 'hunter2'
         protected-mode = false
         notify-keyspace-events = 'Egx'
@@ -204,7 +206,8 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
         client-query-buffer-limit = '5MiB'
         pubsub-buffer-limit = '6MiB'";
     let expected = Redis {
-        mode: RedisMode::Standalone,
+        mode: RedisMode::Proxy,
+        access_address: None,
         address: "127.0.0.1:0".parse().unwrap(),
         password: Some(Password::new(b"hunter2")),
         protected_mode: false,
@@ -228,7 +231,7 @@ fn a_redis_namespace_is_read_and_prints_back_without_its_password() {
 fn a_mistake_in_a_redis_namespace_names_its_cause_but_no_password() {
     let with = |setting| load(format!("{NAMESPACE}redis = '127.0.0.1:6379'\n{setting}\n"));
     for (setting, cause) in [
-        ("redis-mode = 'cluster'", "only \"standalone\" is supported"),
+        ("redis-mode = 'clustered'", "did you mean \"cluster\"?"),
         ("default-ttl = '1d'", "does not apply to a namespace that has `redis`"),
         ("max-record-size = '1MiB'", "does not apply"),
         ("transaction-pending-limit = 5", "does not apply"),
@@ -337,6 +340,9 @@ fn the_examples_are_valid_apart_from_this_machine() {
     for (text, namespace) in [
         (include_str!("../../conf/laptop.toml"), "test"),
         (include_str!("../../conf/nvme.toml"), "inbox"),
+        (include_str!("../../conf/cluster/node1.toml"), "test"),
+        (include_str!("../../conf/cluster/node2.toml"), "test"),
+        (include_str!("../../conf/cluster/node3.toml"), "test"),
     ] {
         let (document, folder) = (load::parse(text.as_bytes()).unwrap(), Path::new("/"));
         let config = load::read(value::Value::root(&document, folder), folder).unwrap();

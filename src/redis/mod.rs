@@ -67,7 +67,11 @@ pub struct Service {
 
 impl Service {
     /// Serves the namespace of `engine` that has this name.
-    pub async fn open(engine: Arc<Engine>, name: &str) -> anyhow::Result<Self> {
+    pub async fn open(
+        engine: Arc<Engine>,
+        _cluster: Option<Arc<crate::cluster::Cluster>>,
+        name: &str,
+    ) -> anyhow::Result<Self> {
         let found = engine.namespaces().enumerate().find(|(_, it)| it.name() == name);
         let (position, namespace) = found.context("no such namespace")?;
         let file = namespace.config().redis.clone().context("not a Redis namespace")?;

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use super::devices::Rearrangement;
 use super::listener::Listener;
+use super::membership::Membership;
 use super::namespaces::Namespaces;
 use super::redis_ports::{self, Claim, RedisPorts};
 use super::stores;
@@ -30,6 +31,7 @@ pub struct Control<'a> {
     pub namespaces: &'a mut Namespaces,
     pub listener: &'a mut Listener,
     pub redis_ports: RedisPorts,
+    pub membership: Option<&'a Membership>,
 }
 
 /// A reload that has passed every check, and of which only added devices are in force yet.
@@ -90,9 +92,10 @@ impl Control<'_> {
         let Reload { wanted, plan, opened, claims } = spawn_blocking(prepare).await??;
 
         for (opened, config) in opened.into_iter().zip(&plan.new_namespaces) {
-            self.namespaces.start(opened)?;
+            self.namespaces.start(opened, &self.directory.lock())?;
             self.config.namespaces.push(config.clone());
         }
+        self.namespaces.replicate(self.listener);
         for namespace in self.namespaces.engine.namespaces() {
             let config = wanted.namespace(namespace.name()).expect("a plan removes no namespace");
             namespace.reconfigure(config.clone());
@@ -100,13 +103,17 @@ impl Control<'_> {
         self.listener.set_limit(wanted.service.proto_fd_max);
         self.config = wanted;
         self.redis_ports.follow(&self.config);
-        self.redis_ports.open(claims, &self.namespaces.engine, &self.config, self.listener).await?;
+        self.redis_ports.prepare(claims, self.namespaces, &self.config, self.listener).await?;
+        if let Some(membership) = self.membership {
+            membership.follow(&self.config, self.redis_ports.bound());
+        }
+        self.redis_ports.open(self.listener)?;
         Ok(plan.describe())
     }
 }
 
 impl Reload {
-    /// Does all that is slow or can be refused, so it runs off the control thread.
+    /// Does all that is slow or can be refused, so it runs off the main thread.
     fn prepare(
         source: &Source,
         running: &Config,

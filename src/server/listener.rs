@@ -12,7 +12,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tracing::warn;
 
-use super::worker::{Job, Jobs, Service};
+use super::peers::Switchboard;
+use super::worker::{Job, Jobs, Service, Workers};
 
 const BACKLOG: u32 = 4096;
 /// How long a silent peer goes before TCP asks whether it is still there.
@@ -41,8 +42,9 @@ impl Drop for Seat {
     }
 }
 
-/// Every port that clients connect to.
+/// Every port that clients connect to, and the ways to the workers.
 pub struct Listener {
+    pub switchboard: Arc<Switchboard>,
     dealer: Arc<Dealer>,
     ports: JoinSet<()>,
 }
@@ -54,9 +56,10 @@ struct Dealer {
 }
 
 impl Listener {
-    pub fn new(workers: Vec<Jobs>, limit: usize) -> Self {
-        let dealer = Dealer { workers, open: Arc::default(), limit: limit.into() };
-        Self { dealer: Arc::new(dealer), ports: JoinSet::new() }
+    pub fn new(workers: &Workers, limit: usize) -> Self {
+        let switchboard = Arc::new(Switchboard::new(workers.doors()));
+        let dealer = Dealer { workers: workers.jobs(), open: Arc::default(), limit: limit.into() };
+        Self { switchboard, dealer: Arc::new(dealer), ports: JoinSet::new() }
     }
 
     /// Connections that are already open stay so, even above a lower limit.
@@ -69,12 +72,14 @@ impl Listener {
         Arc::clone(&self.dealer.open)
     }
 
+    /// Gives every worker a job.
+    pub fn assign(&self, job: impl Fn() -> Job) {
+        self.dealer.workers.iter().for_each(|worker| hand(worker, job()));
+    }
+
     /// Has the workers run `service` for the connections of `port`.
     pub fn serve(&mut self, port: TcpListener, service: Service) {
         let dealer = Arc::clone(&self.dealer);
-        if let Service::Redis(service) = &service {
-            dealer.workers.iter().for_each(|it| hand(it, Job::Maintain(Arc::clone(service))));
-        }
         self.ports.spawn(async move { dealer.deal(&port, &service).await });
     }
 

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, anyhow, bail, ensure};
 use tracing::info;
 
+use super::addresses::OwnHost;
 use super::devices;
 use super::work_directory::{Identity, WorkDirectory};
 use crate::config::{self, Config, Storage, missing_from};
@@ -87,10 +88,15 @@ fn create_in_memory(name: &str, size: u64) -> anyhow::Result<Members> {
 /// Writes nothing. Returns false, having checked nothing, if the node is running.
 pub fn check(config: &Config) -> anyhow::Result<bool> {
     let directory = &config.service.work_directory;
+    if let Some(cluster) = &config.cluster {
+        OwnHost::find(&config.network, cluster)?;
+    }
     if WorkDirectory::is_claimed(directory) {
         return Ok(false);
     }
-    find_all(&config.namespaces, &Identity::read(directory)?).map(|_| true)
+    let identity = Identity::read(directory)?;
+    identity.check_cluster(config)?;
+    find_all(&config.namespaces, &identity).map(|_| true)
 }
 
 /// Makes a namespace's devices into a new, empty store.

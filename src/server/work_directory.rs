@@ -1,4 +1,4 @@
-//! What a node remembers outside its devices: its name, and which store each namespace has.
+//! What a node remembers outside its devices: its name, its cluster, and each namespace's store.
 //!
 //! Records need none of it. It is how a lone data file that has vanished is told from a new one.
 
@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config;
+use crate::cluster::map::NodeId;
+use crate::config::{self, Config};
 use crate::io::{CacheFile, make_folder};
 use crate::storage::StoreId;
 
@@ -19,6 +20,9 @@ const FILE_NAME: &str = "node.toml";
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
     node: String,
+    /// The cluster that has admitted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cluster: Option<String>,
     #[serde(default)]
     namespace: BTreeMap<String, Remembered>,
 }
@@ -43,11 +47,24 @@ impl Identity {
         let read = || match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let node = format!("{:X}", getrandom::u64()? >> 4 | 1 << 59);
-                Ok(Self { node, namespace: BTreeMap::new() })
+                Ok(Self { node, cluster: None, namespace: BTreeMap::new() })
             }
             text => anyhow::Ok(toml::from_str(&text?)?),
         };
         read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Refuses to let a member of a cluster serve alone: it would answer from a stale share.
+    pub fn check_cluster(&self, config: &Config) -> anyhow::Result<()> {
+        match (&self.cluster, &config.cluster) {
+            (Some(name), None) => bail!(
+                "this node has been in the cluster {name:?}, so its records may be partial or out \
+                 of date; put [cluster] back, or start afresh by deleting {} and running \
+                 `drumlin format --force` for each namespace",
+                config.service.work_directory.display()
+            ),
+            _ => Ok(()),
+        }
     }
 
     pub fn of(&self, namespace: &str) -> Option<&Remembered> {
@@ -83,6 +100,30 @@ impl WorkDirectory {
 
     pub fn node_name(&self) -> &str {
         &self.identity.node
+    }
+
+    pub fn node_id(&self) -> anyhow::Result<NodeId> {
+        let number = u64::from_str_radix(self.node_name(), 16).map(NodeId);
+        let path = self.path.join(FILE_NAME);
+        number.with_context(|| format!("{}: `node` is not 1 to 16 hex digits", path.display()))
+    }
+
+    /// Where the node keeps its vote and the cluster's map.
+    pub fn cluster_folder(&self) -> PathBuf {
+        self.path.join("cluster")
+    }
+
+    /// Where a namespace notes the records that may differ on other nodes.
+    pub fn doubts_of(&self, namespace: &str) -> CacheFile {
+        CacheFile::At(self.path.join("doubts").join(namespace).with_extension("doubts"))
+    }
+
+    pub fn remember_cluster(&mut self, name: String) -> anyhow::Result<()> {
+        if self.identity.cluster.as_ref() == Some(&name) {
+            return Ok(());
+        }
+        self.identity.cluster = Some(name);
+        self.save()
     }
 
     /// Where a namespace keeps the snapshot of its index.

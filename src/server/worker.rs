@@ -17,7 +17,9 @@ use tracing::{debug, warn};
 
 use super::connection;
 use super::listener::Seat;
+use super::peers::{self, Door, WAITING_CHANNELS};
 use crate::aerospike;
+use crate::cluster::Replicator;
 use crate::config::IoMode;
 use crate::engine::{Engine, Worker};
 use crate::io::{Io, Reactor};
@@ -42,6 +44,8 @@ pub enum Job {
     Converse(TcpStream, Seat, Service),
     /// This worker's share of a Redis namespace's background work.
     Maintain(Arc<redis::Service>),
+    /// Its share of a namespace's replication.
+    Replicate(Replicator),
 }
 
 /// The way to one worker. Bounded by `proto-fd-max`, since each connection in it has a seat.
@@ -49,6 +53,7 @@ pub type Jobs = mpsc::UnboundedSender<Job>;
 
 struct WorkerThread {
     jobs: Jobs,
+    door: Door,
     finished_requests: oneshot::Receiver<()>,
     handle: JoinHandle<()>,
 }
@@ -57,6 +62,7 @@ impl WorkerThread {
     /// Returns `Err` if the thread could not build a reactor of this kind.
     async fn start(number: usize, on_ring: bool, engine: &Arc<Engine>) -> io::Result<Self> {
         let (jobs, incoming) = mpsc::unbounded_channel();
+        let (door, channels) = mpsc::channel(WAITING_CHANNELS);
         let (report_start, started) = oneshot::channel();
         let (report_finish, finished_requests) = oneshot::channel();
         let (engine, timers) = (Arc::clone(engine), Handle::current());
@@ -72,6 +78,8 @@ impl WorkerThread {
                     let worker = Rc::clone(&worker);
                     async move { engine.run_on(&worker).await }
                 });
+                // Other nodes are answered to the last, since their requests may rest on this one.
+                spawn_local(peers::answer_all(channels, io.clone(), Rc::clone(&worker)));
                 let maintenance = do_jobs(incoming, &io, &worker).await;
                 drop(report_finish);
                 maintenance.join_all().await;
@@ -79,7 +87,7 @@ impl WorkerThread {
             });
         })?;
         started.await.map_err(io::Error::other)??;
-        Ok(Self { jobs, finished_requests, handle })
+        Ok(Self { jobs, door, finished_requests, handle })
     }
 }
 
@@ -104,6 +112,10 @@ impl Workers {
     /// The way to each. All must be dropped before the workers can finish.
     pub fn jobs(&self) -> Vec<Jobs> {
         self.threads.iter().map(|thread| thread.jobs.clone()).collect()
+    }
+
+    pub fn doors(&self) -> Vec<Door> {
+        self.threads.iter().map(|thread| thread.door.clone()).collect()
     }
 
     pub fn io_path(&self) -> &'static str {
@@ -138,6 +150,11 @@ async fn do_jobs(
                 Some(Job::Maintain(service)) => {
                     let worker = Rc::clone(worker);
                     maintenance.spawn_local(async move { service.run_on(&worker).await });
+                    continue;
+                }
+                Some(Job::Replicate(replicator)) => {
+                    let worker = Rc::clone(worker);
+                    maintenance.spawn_local(async move { replicator.run_on(&worker).await });
                     continue;
                 }
                 None => break,

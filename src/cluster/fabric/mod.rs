@@ -37,7 +37,7 @@ use keys::Keys;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a connection is for, which decides the thread that answers it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
     /// Consensus, heartbeats and operators' requests, for the control thread. The rest are for
     /// workers.

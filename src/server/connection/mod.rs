@@ -1,4 +1,4 @@
-//! A client's conversation, in the protocol of the port that it came to.
+//! A client's conversation, in the protocol of the port that it came to; and another node's.
 
 mod aerospike;
 mod redis;
@@ -7,8 +7,10 @@ use std::io;
 use std::net::TcpStream;
 use std::rc::Rc;
 
+use super::peers::Responder;
 use super::worker::Service;
 use crate::aerospike::{Links, Session};
+use crate::cluster::fabric::Channel;
 use crate::engine::Worker;
 use crate::io::Io;
 
@@ -30,5 +32,14 @@ pub async fn converse(
             let session = service.connect(worker, stream.peer_addr()?, local_address);
             Box::pin(redis::converse(io.adopt(stream)?, session)).await
         }
+    }
+}
+
+/// Answers another node, until its channel ends.
+pub async fn answer(channel: Channel, responder: &Responder, worker: &Worker) -> io::Result<()> {
+    match responder {
+        Responder::Replication(cluster) => Box::pin(cluster.serve_master(worker, channel)).await,
+        Responder::Aerospike(service) => Box::pin(service.serve_node(worker, channel)).await,
+        Responder::Redis(_service) => Err(io::ErrorKind::Unsupported.into()),
     }
 }

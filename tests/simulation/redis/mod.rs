@@ -34,7 +34,7 @@ fn machine(blocks: u64, seed: u64) -> Machine {
 }
 
 async fn serve(node: &Node) -> Rc<Service> {
-    let service = Rc::new(Service::open(Arc::clone(&node.engine), "test").await.unwrap());
+    let service = Rc::new(Service::open(Arc::clone(&node.engine), None, "test").await.unwrap());
     for worker in &node.workers {
         let (service, worker) = (Rc::clone(&service), Rc::clone(worker));
         spawn_local(async move { service.run_on(&worker).await });
