@@ -7,24 +7,32 @@ pub mod control;
 pub mod fabric;
 mod lease;
 pub mod map;
+mod question;
 mod replication;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 pub use lease::{Grant, Leases};
+pub use question::{Answer, Question, Traffic};
+pub use replication::Comparison;
 
 use crate::config;
 use crate::engine::{Namespace, Worker};
 use crate::io::{CacheFile, Clock, Disk};
 use fabric::{Channel, Fabric, Purpose};
-use map::{Addresses, Map, NodeId, Registration, Request, StoreState};
+use map::{Addresses, Map, NodeId, Registration, Request, Standing, StoreState};
+use replication::{Local, Replicated};
+
+/// Nothing announces a renewed lease, so a request that waits looks again this often.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 /// What a node is started with.
 pub struct Setup {
@@ -51,7 +59,7 @@ pub struct Cluster {
     /// Drawn at each start.
     pub incarnation: u64,
     /// Its way to the others.
-    pub fabric: Fabric,
+    pub fabric: Arc<Fabric>,
     /// Its machine's.
     pub clock: Clock,
     /// Those that it holds and has granted.
@@ -59,7 +67,10 @@ pub struct Cluster {
     /// Its way to the control plane.
     pub control: control::Handle,
     config: Mutex<(config::Cluster, Addresses)>,
-    map: watch::Sender<Arc<Map>>,
+    local: Arc<Local>,
+    namespaces: RwLock<Vec<Arc<Replicated>>>,
+    /// Held while the namespaces are given a map.
+    following: Mutex<()>,
 }
 
 /// Where a request for a partition is to go.
@@ -73,78 +84,59 @@ pub enum Route {
     Nowhere,
 }
 
-/// What one node can ask of another for an operator.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Question {
-    /// What its replication has done.
-    Traffic,
-    /// How the copies of the shards that it is master of compare.
-    Check {
-        /// Its name.
-        namespace: String,
-        /// The numbers of the shards.
-        shards: std::ops::Range<u16>,
-        /// Whether to make the others like the master's.
-        repair: bool,
-    },
-}
-
-/// The reply to the [`Question`] of the same name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "each is described by its question")]
-pub enum Answer {
-    Traffic(Traffic),
-    Check(Comparison),
-}
-
-/// What a node's replication has done since it started, in all namespaces.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Traffic {
-    /// The bytes of records that it has sent for rebalances and repairs.
-    pub sent_bytes: u64,
-    /// Those that it has received.
-    pub received_bytes: u64,
-    /// The damaged records that it has taken from replicas.
-    pub restored: u64,
-    /// Its rate for rebalances now; `None` is no limit.
-    pub migrate_rate: Option<u64>,
-}
-
-/// How the copies of some shards compare.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Comparison {
-    /// The shards that were compared.
-    pub shards: u32,
-    /// Their records, once for each replica.
-    pub records: u64,
-    /// How many of those differ, are missing on one side, or are damaged.
-    pub differences: u64,
-    /// The first few: the replica, and the digest.
-    pub examples: Vec<(NodeId, [u8; 20])>,
-}
-
 impl Cluster {
     /// A node that has no map and no namespaces yet.
     pub fn new(setup: Setup) -> Arc<Self> {
-        let Setup { node, incarnation, config, addresses, fabric, clock, .. } = setup;
+        let Setup { node: me, incarnation, config, addresses, fabric, clock, workers } = setup;
+        let (fabric, leases) =
+            (Arc::new(fabric), Arc::new(Leases::new(clock, config.failure_timeout)));
+        let (map, has_time, moves, repairs, tallies, requests) = Default::default();
+        let local = Local {
+            me,
+            incarnation,
+            workers,
+            failure_timeout: config.failure_timeout,
+            fabric: Arc::clone(&fabric),
+            leases: Arc::clone(&leases),
+            map,
+            has_time,
+            moves,
+            repairs,
+            tallies,
+            requests,
+        };
+        local.moves.set(config.migrate_rate);
+        local.repairs.set(config.repair_rate);
+        let (control, namespaces, following) = Default::default();
+        let (config, local) = (Mutex::new((config, addresses)), Arc::new(local));
         Arc::new(Self {
-            me: node,
+            me,
             incarnation,
             fabric,
             clock,
-            leases: Arc::new(Leases::new(clock, config.failure_timeout)),
-            control: control::Handle::default(),
-            config: Mutex::new((config, addresses)),
-            map: watch::Sender::default(),
+            leases,
+            control,
+            config,
+            local,
+            namespaces,
+            following,
         })
     }
 
-    /// Replicates a namespace, before any worker runs or serves it. `doubts` is where to note what
+    /// Replicates a namespace, before any worker runs or serves it. `notes` is where to keep what
     /// the node is unsure of, for its next start. The namespace has `shards` shards.
     ///
-    /// The [`Replicator`] has tasks that must be run.
-    pub fn add(&self, _namespace: &Namespace, _shards: u16, _doubts: CacheFile) -> Replicator {
-        todo!()
+    /// It blocks, to read the end of the log. The [`Replicator`] has tasks that must be run.
+    pub fn add(&self, namespace: &Namespace, shards: u16, notes: CacheFile) -> Replicator {
+        let (local, store) = (Arc::clone(&self.local), Arc::clone(namespace.store()));
+        let replicated = Arc::new(Replicated::new(local, store, shards, &notes));
+        namespace.replicate(Arc::clone(&replicated) as _);
+        self.namespaces.write().push(Arc::clone(&replicated));
+        Replicator { replicated, notes }
+    }
+
+    fn namespace(&self, name: &str) -> Option<Arc<Replicated>> {
+        self.namespaces.read().iter().find(|it| it.name == name).cloned()
     }
 
     /// The settings in force.
@@ -159,28 +151,47 @@ impl Cluster {
     }
 
     /// Sets the bytes a second for rebalances, and for repairs. `None` is no limit, and 0 pauses.
-    pub fn set_rates(&self, _migrate: Option<u64>, _repair: Option<u64>) {
-        todo!()
+    pub fn set_rates(&self, migrate: Option<u64>, repair: Option<u64>) {
+        self.local.moves.set(migrate);
+        self.local.repairs.set(repair);
     }
 
     /// The map that this node follows.
     pub fn map(&self) -> Arc<Map> {
-        Arc::clone(&self.map.borrow())
+        self.local.map()
     }
 
     /// Tells of each map with a new version.
     pub fn watch(&self) -> watch::Receiver<Arc<Map>> {
-        self.map.subscribe()
+        self.local.map.subscribe()
+    }
+
+    /// Whether the map knows this run of this node, and the node has the cluster's time.
+    pub fn is_admitted(&self) -> bool {
+        self.local.is_admitted()
     }
 
     /// Waits up to `patience` until a partition is served here, or has another master that is up.
     pub async fn route(
         &self,
-        _namespace: &Namespace,
-        _partition: usize,
-        _patience: Duration,
+        namespace: &Namespace,
+        partition: usize,
+        patience: Duration,
     ) -> Route {
-        todo!()
+        let Some(replicated) = self.namespace(namespace.name()) else { return Route::Nowhere };
+        let found = async {
+            loop {
+                let (change, map) = (replicated.changes.notified(), self.map());
+                let shard = map.namespaces.get(namespace.name()).map(|it| it.shard_of(partition));
+                let sound = shard.filter(|it| it.standing(it.master) == Some(Standing::InSync));
+                match sound.map(|it| it.master).filter(|it| *it != self.me && map.is_up(*it)) {
+                    Some(master) => return Route::Node(master),
+                    None if namespace.serves(partition) => return Route::Here,
+                    None => drop(timeout(BETWEEN_LOOKS, change).await),
+                }
+            }
+        };
+        timeout(patience, found).await.unwrap_or(Route::Nowhere)
     }
 
     /// Connects to a member. It has no time limit of its own.
@@ -190,65 +201,97 @@ impl Cluster {
         node: NodeId,
         purpose: Purpose,
     ) -> io::Result<Channel> {
-        let map = self.map();
-        let member = map.nodes.get(&node).ok_or(io::ErrorKind::NotFound)?;
-        let io = crate::io::Io { disk: std::rc::Rc::clone(&worker.disk) };
-        self.fabric.connect(&io, &member.addresses.fabric, Some(node), purpose).await
+        self.local.connect(worker, node, purpose).await
     }
 
     /// Answers a channel whose purpose is [`Purpose::Replication`], until it ends.
-    pub async fn serve_master(&self, _worker: &Worker, _channel: Channel) -> io::Result<()> {
-        todo!()
-    }
-
-    /// Answers an operator's question. Any thread may ask.
-    pub async fn answer(&self, _question: Question) -> Answer {
-        todo!()
+    pub async fn serve_master(&self, worker: &Worker, channel: Channel) -> io::Result<()> {
+        let Purpose::Replication { namespace } = channel.purpose() else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        self.namespace(namespace)
+            .ok_or(io::ErrorKind::NotFound)?
+            .serve_master(worker, channel)
+            .await
     }
 
     /// What this node says of itself, with its stores as it found them at start-up.
     pub fn registration(&self) -> Registration {
-        todo!()
+        let (config, addresses) = self.config.lock().clone();
+        Registration {
+            node: self.me,
+            incarnation: self.incarnation,
+            addresses,
+            rack: config.rack_id,
+            is_witness: config.witness,
+            stores: self
+                .namespaces
+                .read()
+                .iter()
+                .map(|it| (it.name.clone(), it.first_state()))
+                .collect(),
+        }
     }
 
     /// Its stores as they are now.
     pub fn stores(&self) -> BTreeMap<String, StoreState> {
-        todo!()
+        self.namespaces.read().iter().map(|it| (it.name.clone(), it.state())).collect()
     }
 
     /// Puts a newer map in force. Afterwards, this node serves nothing that it takes away.
+    ///
+    /// It is for the thread that grants leases and sends heartbeats.
     pub fn follow(&self, map: Arc<Map>) {
-        self.leases.follow(map.version);
-        self.map.send_replace(map);
+        let (_turn, earlier) = (self.following.lock(), self.map());
+        let is_news = map.version != earlier.version;
+        self.local.map.send_if_modified(|current| {
+            *current = Arc::clone(&map);
+            is_news
+        });
+        if is_news {
+            self.namespaces.read().iter().for_each(|it| it.follow(&map, Some(&earlier)));
+            self.leases.follow(map.version);
+        }
     }
 
     /// Waits for this node's masters to have requests, and takes them. They repeat any that is lost.
     pub async fn requests(&self) -> Vec<Request> {
-        std::future::pending().await
+        self.local.requests.take().await
     }
 
     /// The latest time that any store with expiring records has purged by or recorded; else 0.
     pub fn earliest_time_ms(&self) -> u64 {
-        0
+        let namespaces = self.namespaces.read();
+        let expiring = namespaces.iter().filter(|it| it.store.has_expiring_records());
+        expiring.map(|it| it.store.now_ms()).max().unwrap_or(0)
     }
 
     /// Gives the stores the cluster's time. Until the first call they purge nothing, and nothing
     /// is served. Later calls only move them forward.
-    pub fn set_time(&self, _now_ms: u64) {}
+    pub fn set_time(&self, now_ms: u64) {
+        let _turn = self.following.lock();
+        self.local.has_time.store(true, SeqCst);
+        for namespace in self.namespaces.read().iter().filter(|it| it.store.set_time(now_ms)) {
+            namespace.follow(&self.map(), None);
+        }
+    }
 }
 
 /// One namespace's replication.
 #[derive(Clone)]
-pub struct Replicator {}
+pub struct Replicator {
+    replicated: Arc<Replicated>,
+    notes: CacheFile,
+}
 
 impl Replicator {
     /// Does a worker's share. Ends when the namespace closes.
-    pub async fn run_on(&self, _worker: &Worker) {
-        todo!()
+    pub async fn run_on(&self, worker: &Worker) {
+        self.replicated.run_on(worker).await;
     }
 
     /// Keeps the note of doubts, on a thread that may block. Ends after the namespace closes.
     pub async fn keep_notes(&self, _disk: &Disk) {
-        todo!()
+        self.replicated.keep_notes(&self.notes).await;
     }
 }

@@ -114,9 +114,17 @@ impl Store {
     }
 
     /// Gives a store that is in a cluster its time. Once that can matter, it only moves forward.
-    pub fn set_time(&self, now_ms: u64) {
-        if self.time.follow(now_ms, !self.has_expiring_records()) {
+    /// Returns whether it had none.
+    pub fn set_time(&self, now_ms: u64) -> bool {
+        let is_first = self.time.follow(now_ms, !self.has_expiring_records());
+        if is_first {
             self.supply.keeper_bell.notify_one();
         }
+        is_first
+    }
+
+    /// Whether it is in a cluster, and has not been given its time.
+    pub fn awaits_time(&self) -> bool {
+        self.time.awaits_cluster()
     }
 }

@@ -286,7 +286,8 @@ impl Store {
         self.stopped.initialized()
     }
 
-    fn has_failed(&self) -> bool {
+    /// Whether a write has failed, after which it takes no more.
+    pub fn has_failed(&self) -> bool {
         self.failed.load(Relaxed)
     }
 
