@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -82,7 +82,19 @@ impl Node {
 
     /// Starts the node and waits until it is ready, or returns all it printed before it exited.
     pub fn try_start(&self, options: &[&str]) -> Result<Process, String> {
-        Process::start(self.command("serve").args(options))
+        self.launch(options).ready()
+    }
+
+    /// Starts the node, and does not wait.
+    pub fn launch(&self, options: &[&str]) -> Starting {
+        let mut command = self.command("serve");
+        let mut child = KillOnDrop(command.args(options).stderr(Stdio::piped()).spawn().unwrap());
+        let log = BufReader::new(child.0.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            log.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
+        Starting { start_log: String::new(), lines, child }
     }
 
     pub fn start(&self) -> Process {
@@ -110,29 +122,40 @@ impl Drop for KillOnDrop {
     }
 }
 
+/// A `drumlin serve` that may not be ready yet, killed when dropped.
+pub struct Starting {
+    start_log: String,
+    lines: Receiver<String>,
+    child: KillOnDrop,
+}
+
+impl Starting {
+    /// The next line of its log that has `text` in it, unless it exits first.
+    pub fn await_log(&mut self, text: &str) -> Option<String> {
+        let deadline = Instant::now() + PATIENCE;
+        let next = || self.lines.recv_timeout(deadline.duration_since(Instant::now())).ok();
+        std::iter::from_fn(next)
+            .inspect(|line| self.start_log += &format!("{line}\n"))
+            .find(|line| line.contains(text))
+    }
+
+    /// Waits until it is ready, or returns all it printed before it exited.
+    pub fn ready(mut self) -> Result<Process, String> {
+        let Some(line) = self.await_log(r#""message":"ready""#) else { return Err(self.start_log) };
+        let event: Value = serde_json::from_str(&line).unwrap();
+        let field = |name| event[name].as_str().unwrap().parse().unwrap();
+        let (address, admin) = (field("aerospike"), field("admin"));
+        let pairs = event["redis"].as_str().unwrap().split(',').flat_map(|it| it.split_once('='));
+        let redis = pairs.map(|(name, at)| (name.to_owned(), at.parse().unwrap())).collect();
+        let Self { start_log, lines, child } = self;
+        Ok(Process { address, admin, redis, start_log, lines, child })
+    }
+}
+
 impl Process {
-    fn start(command: &mut Command) -> Result<Self, String> {
-        let mut child = KillOnDrop(command.stderr(Stdio::piped()).spawn().unwrap());
-        let log = BufReader::new(child.0.stderr.take().unwrap());
-        let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || {
-            log.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
-        });
-        let mut start_log = String::new();
-        while let Ok(line) = lines.recv_timeout(PATIENCE) {
-            start_log += &format!("{line}\n");
-            let event: Value = serde_json::from_str(&line).unwrap_or_default();
-            if event["message"] == "ready" {
-                let field = |name| event[name].as_str().unwrap().parse().unwrap();
-                let (address, admin) = (field("aerospike"), field("admin"));
-                let pairs =
-                    event["redis"].as_str().unwrap().split(',').flat_map(|it| it.split_once('='));
-                let redis =
-                    pairs.map(|(name, at)| (name.to_owned(), at.parse().unwrap())).collect();
-                return Ok(Self { address, admin, redis, start_log, lines, child });
-            }
-        }
-        Err(start_log)
+    /// What it has logged that has not been looked at yet.
+    pub fn unread_log(&self) -> String {
+        self.lines.try_iter().collect::<Vec<_>>().join("\n")
     }
 
     pub fn id(&self) -> u32 {

@@ -4,6 +4,7 @@
 
 mod bench;
 mod check_config;
+mod cluster;
 mod common;
 mod compression;
 mod connection;

@@ -1,0 +1,5 @@
+//! Several real nodes as one store.
+
+mod harness;
+mod records;
+mod relay;
