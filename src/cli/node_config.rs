@@ -44,6 +44,11 @@ pub fn start_logging(config: &Config) {
         .with_default_directive(LevelFilter::INFO.into())
         .with_env_var("DRUMLIN_LOG")
         .from_env_lossy();
+    // openraft logs every unanswered call. The control plane says what matters of them.
+    let filter = match filter.to_string().contains("openraft") {
+        true => filter,
+        false => filter.add_directive("openraft=off".parse().expect("it is a directive")),
+    };
     // A log that cannot be written must not stop the node.
     let log = tracing_subscriber::fmt().log_internal_errors(false);
     let log = log.with_env_filter(filter).with_writer(io::stderr).with_target(false);

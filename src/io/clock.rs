@@ -22,8 +22,8 @@ enum Source {
 impl Clock {
     /// A clock set from the system's.
     pub fn system() -> Self {
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { zero_ms: 0, source: Source::Boot }.not_before(wall.as_millis() as u64)
+        let clock = Self { zero_ms: 0, source: Source::Boot };
+        clock.not_before(clock.wall_ms())
     }
 
     /// A clock that starts at `now_ms` and follows the paused time of the current Tokio runtime.
@@ -35,6 +35,14 @@ impl Clock {
     #[must_use]
     pub fn not_before(self, floor_ms: u64) -> Self {
         Self { zero_ms: self.zero_ms + floor_ms.saturating_sub(self.now_ms()), ..self }
+    }
+
+    /// What the system's clock says now, steps and all.
+    pub fn wall_ms(&self) -> u64 {
+        match self.source {
+            Source::Boot => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            Source::Simulated(_) => self.now_ms(),
+        }
     }
 
     /// Milliseconds since the Unix epoch.

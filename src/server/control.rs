@@ -59,7 +59,7 @@ impl Control<'_> {
     async fn perform(&mut self, action: Action) -> Outcome {
         let changes = match action {
             Action::Reload => self.reload().await,
-            Action::ConfirmTime => Ok(self.confirm_time()),
+            Action::ConfirmTime => self.confirm_time().await,
         };
         match changes {
             Ok(changes) => {
@@ -74,9 +74,13 @@ impl Control<'_> {
         }
     }
 
-    fn confirm_time(&self) -> Vec<String> {
+    async fn confirm_time(&self) -> anyhow::Result<Vec<String>> {
+        if let Some(membership) = self.membership {
+            membership.cluster.control.confirm_time().await?;
+            return Ok(vec!["the cluster's time is no earlier than this node's clock".to_owned()]);
+        }
         let confirmed = self.namespaces.engine.namespaces().filter(|it| it.store().confirm_time());
-        confirmed.map(|it| format!("[namespace.{}] the time is confirmed", it.name())).collect()
+        Ok(confirmed.map(|it| format!("[namespace.{}] the time is confirmed", it.name())).collect())
     }
 
     async fn reload(&mut self) -> anyhow::Result<Vec<String>> {

@@ -45,6 +45,7 @@ impl Namespaces {
         if let Some(cluster) = &self.cluster {
             let mode = namespace.config().redis.as_ref().map(|it| it.mode);
             let shards = if mode == Some(RedisMode::Standalone) { 1 } else { PARTITIONS as u16 };
+            cluster.control.limit_restart_gap(namespace.config().max_restart_gap);
             let replicator = cluster.add(&namespace, shards, directory.doubts_of(namespace.name()));
             self.replicators.push((namespace.name().to_owned(), replicator.clone()));
             self.spawn("notes", async move |disk| replicator.keep_notes(disk).await)?;
