@@ -138,3 +138,76 @@ impl Leases {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const MASTER: NodeId = NodeId(1);
+    const REPLICA: NodeId = NodeId(2);
+
+    /// Both have map 1, and have run for longer than a lease lasts.
+    async fn pair() -> (Leases, Leases) {
+        let pair = [5000, 900_000]
+            .map(|ms| Leases::new(Clock::simulated(ms), Duration::from_millis(1200)));
+        pair.iter().for_each(|leases| leases.follow(1));
+        sleep(Duration::from_secs(2)).await;
+        pair.into()
+    }
+
+    fn holds(master: &Leases) -> bool {
+        master.from(REPLICA).holds_at(master.now_ms())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_ends_before_its_granter_takes_over() {
+        for delay_ms in [0, 300, 2000] {
+            let (master, replica) = pair().await;
+            let (asked_ms, grant) = (master.now_ms(), replica.grant(MASTER, 1));
+            sleep(Duration::from_millis(delay_ms)).await;
+            master.accept(REPLICA, asked_ms, grant);
+            assert_eq!(holds(&master), delay_ms < 1000);
+            replica.follow(2);
+            let since_ms = replica.now_ms();
+            while !replica.are_over([MASTER], 2, since_ms) {
+                // Renewals go on, but are for a map that the master does not have.
+                master.accept(REPLICA, master.now_ms(), replica.grant(MASTER, 1));
+                sleep(Duration::from_millis(1)).await;
+            }
+            assert!(!holds(&master));
+            assert!(replica.now_ms() - since_ms <= 1000);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_grant_counts_once_its_map_is_followed() {
+        let (master, replica) = pair().await;
+        replica.follow(3);
+        master.accept(REPLICA, master.now_ms(), replica.grant(MASTER, 1));
+        master.follow(2);
+        assert!(!holds(&master));
+        master.follow(3);
+        assert!(holds(&master));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_holder_that_knows_of_the_change_is_not_waited_for() {
+        let (_, replica) = pair().await;
+        replica.grant(MASTER, 1);
+        replica.follow(2);
+        assert!(!replica.are_over([MASTER], 2, replica.now_ms()));
+        replica.grant(MASTER, 2);
+        assert!(replica.are_over([MASTER], 2, replica.now_ms()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_that_has_just_started_waits_out_what_it_may_have_granted() {
+        let replica = Leases::new(Clock::simulated(0), Duration::from_millis(1200));
+        sleep(Duration::from_millis(600)).await;
+        assert!(!replica.are_over([MASTER], 2, 600));
+        sleep(Duration::from_millis(400)).await;
+        assert!(replica.are_over([MASTER], 2, 600));
+    }
+}

@@ -14,7 +14,7 @@ use super::session::Failure;
 use super::span::{Slice, Span, rank};
 use super::throttle::{Cause, Direction};
 use super::wire::{Answer, Entry, Query, sum_of};
-use crate::engine::{Error, Found, Receipt};
+use crate::engine::{Error, Found, Receipt, Replication};
 use crate::io::Disk;
 use crate::record::{Digest, OwnedRecord, PAGE_SET, RecordWriter};
 use crate::storage::Store;
@@ -149,12 +149,11 @@ impl Lane {
     /// What makes the replica of a shard that takes no commits like the master.
     pub async fn replacements(
         &self,
-        peer: &Peer,
         differences: Differences,
     ) -> Result<Vec<OwnedRecord>, Failure> {
         let mut records = Vec::new();
         for (version, _) in differences.keys {
-            records.push(self.sound(peer, version).await.replacement().ok_or(Failure::Passing)?);
+            records.push(self.sound(version).await.replacement().ok_or(Failure::Passing)?);
         }
         Ok(records)
     }
@@ -168,7 +167,7 @@ impl Lane {
         let (store, tallies) = (&self.namespace.store, &self.namespace.local.tallies);
         let (mut versions, mut receipt) = (Vec::new(), None);
         for (version, _) in differences.keys {
-            versions.push(self.sound(peer, version).await);
+            versions.push(self.sound(version).await);
         }
         // Commits are queued and staged under the shard's lock, so none can come between.
         let mut send = |versions: Vec<Version>| {
@@ -186,15 +185,15 @@ impl Lane {
         let mut outdated = send(versions)?;
         while let Some(Version { digest, .. }) = outdated.pop() {
             let version = Version::read(store, &self.worker.disk, digest).await;
-            outdated.extend(send(vec![self.sound(peer, version).await])?);
+            outdated.extend(send(vec![self.sound(version).await])?);
         }
         Ok(receipt)
     }
 
     /// The version, or if that cannot be read, what a copy in sync has in its place.
-    async fn sound(&self, peer: &Peer, version: Version) -> Version {
+    async fn sound(&self, version: Version) -> Version {
         let Version { digest, record: Err(error), .. } = version else { return version };
-        if Box::pin(self.restore(peer.shard, digest)).await {
+        if self.namespace.restore(digest).await {
             return Version::read(&self.namespace.store, &self.worker.disk, digest).await;
         }
         error!(namespace = self.namespace.name, ?digest, %error, "no sound copy of a record can be had");

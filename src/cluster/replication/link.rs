@@ -46,6 +46,7 @@ struct Queue {
     is_wanted: bool,
     asked: BTreeMap<u32, oneshot::Sender<Answer>>,
     next_query: u32,
+    is_broken: bool,
 }
 
 #[derive(Default)]
@@ -142,7 +143,11 @@ impl Link {
     fn add<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
         let mut queue = self.queue.lock();
         let outcome = change(&mut queue);
-        if !std::mem::replace(&mut queue.is_wanted, true) {
+        let was_wanted = std::mem::replace(&mut queue.is_wanted, true);
+        if queue.is_broken {
+            drop(queue);
+            self.wind_up(Flight::default()).iter().for_each(|frame| frame.receipt.resolve(false));
+        } else if !was_wanted {
             drop(queue);
             self.bell.notify_one();
         }
@@ -212,9 +217,12 @@ impl Link {
         }
     }
 
-    /// Ends the queries, and returns the frames whose fate is open. Nothing may be added later.
+    /// Ends the queries, and returns the frames whose fate is open. What is added later fails.
     pub fn wind_up(&self, flight: Flight) -> Vec<Frame> {
-        self.queue.lock().asked.clear();
+        let mut queue = self.queue.lock();
+        queue.is_broken = true;
+        queue.asked.clear();
+        drop(queue);
         let sent = flight.0.into_inner().into_iter().map(|(frame, _)| frame);
         sent.chain(self.seal(&mut Vec::new())).collect()
     }

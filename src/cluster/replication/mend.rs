@@ -152,7 +152,7 @@ impl Lane {
     }
 
     /// Returns whether the key is worth reading again.
-    pub async fn restore(&self, shard: usize, digest: Digest) -> bool {
+    async fn restore(&self, shard: usize, digest: Digest) -> bool {
         let (namespace, store) = (&*self.namespace, &self.namespace.store);
         let Version { found, record, .. } = Version::read(store, &self.worker.disk, digest).await;
         if record.as_ref().is_ok_and(|it| it.as_ref().is_none_or(is_readable)) {
@@ -218,6 +218,8 @@ impl Lane {
                     receipt.outcome().await.map_err(|_| Failure::Passing)?;
                 }
             }
+            // Otherwise it may have been compared with a copy that no longer got the commits.
+            self.in_session(shard, peer.session, |_, _| ())?;
         }
         Ok(all)
     }

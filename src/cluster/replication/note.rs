@@ -79,7 +79,7 @@ impl Replicated {
             drop(timeout(pause, store.stopping()).await);
             let sequence = store.durable_sequence();
             // The old note is the evidence of an old disk, until the cluster has heard of that.
-            if !self.local.is_admitted() || noted == Some((sequence, true)) {
+            if !self.local.is_admitted() {
                 continue;
             }
             let mut doubts = Doubts::default();
@@ -87,11 +87,14 @@ impl Replicated {
                 let ledger = shard.lock().ledger.clone();
                 doubts.merge(&ledger.all(store), store);
             }
-            let is_clear = doubts.is_empty();
+            let state = Some((sequence, doubts.is_empty()));
+            if state == noted {
+                continue;
+            }
             match (Note { store: store.id().0, sequence, doubts }).write(file) {
                 Ok(bytes) => {
                     pause = SHORTEST_PAUSE * (1 + bytes / BYTES_PER_SECOND) as u32;
-                    noted = Some((sequence, is_clear));
+                    noted = state;
                     store.keep_history_after(sequence);
                 }
                 Err(error) => {

@@ -12,7 +12,7 @@ use super::doubts::{Doubts, Ledger};
 use super::lane::{GLANCE, Lane};
 use super::shard::{Role, Session, Shard, Start, Tenure};
 use super::wire::Word;
-use crate::cluster::map::{Map, Replica, Request, Standing, Wish};
+use crate::cluster::map::{Map, NodeId, Replica, Request, Standing, Wish};
 use crate::engine::Receipt;
 
 /// A request may be lost on its way to the leader.
@@ -51,7 +51,7 @@ impl Lane {
                 None if self.gives_up_on(tenure, replica, &map) => {
                     wish = Some(Wish::Demote(replica.node))
                 }
-                None if map.is_up(replica.node) => {
+                None if self.is_fit(replica.node, &map) => {
                     is_restless |= !self.open_session(number, tenure, replica)
                 }
                 None => {}
@@ -70,6 +70,11 @@ impl Lane {
         wish.inspect(|wish| self.request(number, tenure, *wish)).is_some() || is_restless
     }
 
+    fn is_fit(&self, node: NodeId, map: &Map) -> bool {
+        let store = || map.nodes[&node].stores.get(&self.namespace.name);
+        map.is_up(node) && store().is_some_and(|it| !it.has_failed)
+    }
+
     /// Whether writes wait for a copy with no session, and should do so no longer.
     fn gives_up_on(&self, tenure: &Tenure, replica: Replica, map: &Map) -> bool {
         let is_overdue = || {
@@ -80,7 +85,9 @@ impl Lane {
         };
         // A nominee's admission can only be ruled out by another request.
         tenure.needs(replica)
-            && (replica.standing != Standing::InSync || !map.is_up(replica.node) || is_overdue())
+            && (replica.standing != Standing::InSync
+                || !self.is_fit(replica.node, map)
+                || is_overdue())
     }
 
     /// Returns false if it is too soon.

@@ -142,7 +142,7 @@ impl Lane {
             Walk::new(Some(doubts).filter(is_small).ok_or(Failure::Lasting)?.into_spans());
         let (mut records, mut bytes) = (Vec::new(), 0);
         while let Some(differences) = self.compare(peer, &mut walk, None).await? {
-            for record in self.replacements(peer, differences).await? {
+            for record in self.replacements(differences).await? {
                 bytes += record.bytes().len();
                 records.push(record);
             }

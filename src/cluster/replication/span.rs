@@ -119,3 +119,24 @@ impl Slice {
         Self { spans: self.spans.iter().take_while(is_reached).copied().collect(), ..*self }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_holds_exactly_its_digests() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let digest = Digest(std::array::from_fn(|_| rng.u8(..)));
+            let (point, partition) = (Point::of(&digest), digest.partition());
+            let holds = |span: Span| (span.first..=span.last()).contains(&point);
+            assert!(holds(Span::of_prefix(digest.prefix())));
+            assert!(!holds(Span::of_prefix(digest.prefix() ^ 1 << 24)));
+            assert!(holds(Span::partitions(partition..partition + 1)));
+            assert!(!holds(Span::partitions(partition + 1..partition + 3)));
+            assert!(rank(&point.first_digest()) <= rank(&digest));
+            assert_eq!(Point::of(&point.first_digest()), point);
+        }
+    }
+}
