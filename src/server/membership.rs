@@ -121,7 +121,7 @@ impl Membership {
 
     /// Waits until the node may serve, and has its work directory remember that it may have.
     pub async fn be_admitted(&self, directory: Arc<Mutex<WorkDirectory>>) -> anyhow::Result<()> {
-        while !self.is_admitted() {
+        while !self.cluster.is_admitted() {
             sleep(ADMISSION_POLL).await;
         }
         let name = self.cluster.config().name;
@@ -130,14 +130,10 @@ impl Membership {
 
     /// Hands the node's partitions over, and gives its clients time to find them.
     pub async fn leave(&self) {
-        if self.is_admitted() {
+        if self.cluster.is_admitted() {
             self.cluster.control.leave().await;
             sleep(LINGER).await;
         }
-    }
-
-    fn is_admitted(&self) -> bool {
-        self.cluster.map().knows(self.cluster.me, self.cluster.incarnation)
     }
 }
 
