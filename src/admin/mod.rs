@@ -2,20 +2,23 @@
 
 mod action;
 mod client;
+pub mod cluster;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
 pub use action::{Action, Order, Outcome};
-pub use client::request;
+pub use client::Client;
+
+use crate::cluster::Cluster;
 
 const JSON: &str = "application/json";
 
@@ -38,19 +41,29 @@ impl Health {
 struct Node {
     health: Health,
     orders: mpsc::Sender<Order>,
+    cluster: Arc<OnceLock<Arc<Cluster>>>,
+}
+
+/// The response to a request that was not carried out.
+type Failure = (StatusCode, Json<Outcome>);
+
+fn failure(status: StatusCode, reason: impl ToString) -> Failure {
+    (status, Json(Outcome::Error(reason.to_string())))
 }
 
 /// Answers HTTP requests for as long as it is polled, and passes actions on to `orders`.
+/// `cluster` is set once the node has one.
 pub async fn serve(
     listener: TcpListener,
     health: Health,
     orders: mpsc::Sender<Order>,
+    cluster: Arc<OnceLock<Arc<Cluster>>>,
 ) -> io::Result<()> {
-    let mut router = Router::new().route("/health", get(report));
+    let mut router = cluster::routes().route("/health", get(report));
     for &action in Action::ALL {
         router = router.route(action.path(), post(move |node, headers| act(node, headers, action)));
     }
-    axum::serve(listener, router.with_state(Node { health, orders })).await
+    axum::serve(listener, router.with_state(Node { health, orders, cluster })).await
 }
 
 async fn report(State(node): State<Node>) -> (StatusCode, &'static str) {
@@ -65,29 +78,29 @@ async fn act(
     State(node): State<Node>,
     headers: HeaderMap,
     action: Action,
-) -> (StatusCode, Json<Outcome>) {
-    let refuse = |status, reason: &str| (status, Json(Outcome::Error(reason.to_owned())));
-    if may_be_from_a_web_page(&headers) {
-        let reason = "a POST needs `Content-Type: application/json` and no `Origin`";
-        return refuse(StatusCode::FORBIDDEN, reason);
-    }
+) -> Result<Json<Outcome>, Failure> {
+    refuse_web_pages(&headers)?;
+    let unavailable = |reason| failure(StatusCode::SERVICE_UNAVAILABLE, reason);
     let (outcome, ended) = oneshot::channel();
     if !node.health.is_serving() {
-        return refuse(StatusCode::SERVICE_UNAVAILABLE, "the node is starting or stopping");
+        return Err(unavailable("the node is starting or stopping"));
     } else if node.orders.try_send(Order { action, outcome }).is_err() {
-        return refuse(StatusCode::SERVICE_UNAVAILABLE, "too many actions are waiting");
+        return Err(unavailable("too many actions are waiting"));
     }
-    match ended.await {
-        Ok(done @ Outcome::Changes(_)) => (StatusCode::OK, Json(done)),
-        Ok(refused) => (StatusCode::CONFLICT, Json(refused)),
-        Err(_) => refuse(StatusCode::SERVICE_UNAVAILABLE, "the node is stopping"),
+    match ended.await.map_err(|_| unavailable("the node is stopping"))? {
+        Outcome::Error(reason) => Err(failure(StatusCode::CONFLICT, reason)),
+        done => Ok(Json(done)),
     }
 }
 
 /// A page cannot send JSON to another site unasked. It can to its own, whose name it may have
 /// pointed at this address, but then the browser adds `Origin`.
-fn may_be_from_a_web_page(headers: &HeaderMap) -> bool {
+fn refuse_web_pages(headers: &HeaderMap) -> Result<(), Failure> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-    headers.contains_key(header::ORIGIN) || !media_type.trim().eq_ignore_ascii_case(JSON)
+    if headers.contains_key(header::ORIGIN) || !media_type.trim().eq_ignore_ascii_case(JSON) {
+        let reason = "a POST needs `Content-Type: application/json` and no `Origin`";
+        return Err(failure(StatusCode::FORBIDDEN, reason));
+    }
+    Ok(())
 }

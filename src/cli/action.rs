@@ -2,22 +2,26 @@
 
 use std::io::{self, Write};
 
-use anyhow::bail;
-
-use crate::admin::{self, Action, Outcome};
+use crate::admin::{Action, Client};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The node's admin address
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8081")]
+    #[arg(long, global = true, value_name = "HOST:PORT", default_value = "127.0.0.1:8081")]
     admin: String,
 }
 
+impl Arguments {
+    pub fn client(&self) -> Client {
+        Client::new(&self.admin)
+    }
+}
+
 pub fn run(action: Action, arguments: Arguments) -> anyhow::Result<()> {
-    let report = match admin::request(&arguments.admin, action)? {
-        Outcome::Changes(changes) if changes.is_empty() => "nothing changed".to_owned(),
-        Outcome::Changes(changes) => changes.join("\n"),
-        Outcome::Error(reason) => bail!(reason),
-    };
+    print_changes(&arguments.client().perform(action)?)
+}
+
+pub fn print_changes(changes: &[String]) -> anyhow::Result<()> {
+    let report = if changes.is_empty() { "nothing changed".into() } else { changes.join("\n") };
     Ok(writeln!(io::stdout(), "{report}")?)
 }

@@ -2,7 +2,9 @@
 
 mod action;
 mod bench;
+mod check;
 mod check_config;
+mod cluster;
 mod format;
 mod inspect;
 mod node_config;
@@ -11,6 +13,7 @@ mod serve;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::admin::Action;
 
@@ -30,6 +33,10 @@ enum Command {
     Reload(action::Arguments),
     /// Tell a running node that its clock is right, so that it purges what has expired by it.
     ConfirmTime(action::Arguments),
+    /// Show a cluster's state, or change its members or its rebalance.
+    Cluster(cluster::Arguments),
+    /// Compare a running cluster's replicas with their masters.
+    Check(check::Arguments),
     /// Check a stopped node's devices, and show their fill, fragmentation and damage.
     Inspect(inspect::Arguments),
     /// Make a namespace's devices into a new, empty store.
@@ -46,6 +53,8 @@ pub fn run() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Reload(arguments) => action::run(Action::Reload, arguments),
         Command::ConfirmTime(arguments) => action::run(Action::ConfirmTime, arguments),
+        Command::Cluster(arguments) => cluster::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
         Command::Format(arguments) => format::run(arguments),
         Command::CheckConfig(arguments) => check_config::run(arguments),
@@ -58,4 +67,13 @@ pub fn run() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A bar that shows only on a terminal, and goes when it is dropped.
+fn progress_bar(label: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {bar:30} {percent:>3}%  {msg}");
+    ProgressBar::new(length)
+        .with_style(style.expect("the template is valid"))
+        .with_prefix(label.to_owned())
+        .with_finish(ProgressFinish::AndClear)
 }

@@ -19,7 +19,7 @@ mod worker;
 
 use std::future::pending;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
@@ -79,7 +79,8 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
     let (aerospike_address, admin_address) = (aerospike.local_addr()?, admin.local_addr()?);
     let health = Health::default();
     let (order_sender, orders) = mpsc::channel(WAITING_ORDERS);
-    tokio::spawn(admin::serve(admin, health.clone(), order_sender));
+    let admin_cluster = Arc::new(OnceLock::new());
+    tokio::spawn(admin::serve(admin, health.clone(), order_sender, Arc::clone(&admin_cluster)));
     info!(version = env!("CARGO_PKG_VERSION"), admin = %admin_address, "starting");
 
     let opening = tokio::task::spawn_blocking({
@@ -133,6 +134,10 @@ async fn serve(source: Source, config: Config, accept_loss: bool) -> anyhow::Res
         membership.start(Arc::clone(&listener.switchboard))
     };
     let mut control_thread = membership.as_ref().map(start_control).transpose()?;
+    if let Some(Membership { cluster, .. }) = &membership {
+        admin_cluster.get_or_init(|| Arc::clone(cluster));
+        tokio::spawn(admin::cluster::log_alarms(Arc::clone(cluster)));
+    }
 
     // Shared, so that the directory stays claimed until the last write.
     let directory = Arc::new(Mutex::new(directory));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 use parking_lot::Mutex;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -15,6 +15,7 @@ use super::pacer::Schedule;
 use super::tally::Tally;
 use super::worker::Worker;
 use super::workload::Workload;
+use crate::cli::progress_bar;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -119,11 +120,9 @@ async fn supervise(
     tallies: &[Arc<Mutex<Tally>>],
     interrupted: &CancellationToken,
 ) -> std::convert::Infallible {
-    let style = ProgressStyle::with_template("{prefix} {bar:30} {percent:>3}%  {msg}");
-    let bar = ProgressBar::new(plan.workload.length().unwrap_or(plan.duration.as_millis() as u64))
-        .with_style(style.expect("the template is valid"))
-        .with_prefix(if plan.must_complete() { "load" } else { "run" })
-        .with_finish(ProgressFinish::AndClear);
+    let label = if plan.must_complete() { "load" } else { "run" };
+    let bar =
+        progress_bar(label, plan.workload.length().unwrap_or(plan.duration.as_millis() as u64));
     let (mut drawn_at, mut answered_before) = (plan.start, 0);
     loop {
         tokio::time::sleep(REDRAW_INTERVAL).await;

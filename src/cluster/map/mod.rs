@@ -13,6 +13,7 @@ mod register;
 mod roster;
 mod shard;
 mod steer;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ use smallvec::SmallVec;
 
 pub use command::{Command, Observations, Refusal, Registration, Report, Request, Wish};
 use placement::Basis;
+pub use tally::{Holding, Tally, Troubles};
 
 use crate::config::RedisMode;
 use crate::record::PARTITIONS;
@@ -90,8 +92,6 @@ pub struct Node {
     pub stores: BTreeMap<String, StoreState>,
     /// Those that its file no longer names, in case that was a mistake.
     pub former_stores: BTreeMap<String, StoreState>,
-    /// Its last few, whose registrations may still be on their way.
-    pub former_incarnations: Vec<u64>,
 }
 
 /// Whether a member is running.

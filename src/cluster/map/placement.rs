@@ -139,7 +139,7 @@ impl Layout {
     }
 
     /// An estimate of the device space that one copy of a shard takes.
-    pub fn shard_bytes(&self, namespace: &str, nodes: &Nodes) -> u64 {
+    pub(super) fn shard_bytes(&self, namespace: &str, nodes: &Nodes) -> u64 {
         // A node that is down, or that is just filling or emptying, has misleading figures.
         let sample = |(id, copies): (NodeId, usize)| {
             let node = nodes.get(&id)?;

@@ -6,9 +6,6 @@ use super::roster::Roster;
 use super::{Map, Node, NodeId, Refusal, Registration, Standing, StoreState};
 use crate::record::PARTITIONS;
 
-/// How many of a node's earlier runs are remembered.
-const FORMER_INCARNATIONS: usize = 4;
-
 impl Map {
     pub(super) fn found(id: u128, founders: &[Registration]) -> Result<Self, Refusal> {
         let mut map = Self { id, ..Self::default() };
@@ -33,16 +30,13 @@ impl Map {
     }
 
     fn vet(&self, registration: &Registration) -> Result<(), Refusal> {
-        let Registration { node: id, incarnation, addresses, stores, .. } = registration;
+        let Registration { node: id, addresses, stores, .. } = registration;
         let refuse = |why: &str| Err(Refusal(format!("node {id} at {} {why}", addresses.fabric)));
         if self.removed.contains(id) {
             return refuse(
                 "was removed from the cluster; to add it as a new node, empty its work directory \
                  and its devices",
             );
-        }
-        if self.nodes.get(id).is_some_and(|it| it.former_incarnations.contains(incarnation)) {
-            return refuse("has started again since; do two processes share a work directory?");
         }
         for (name, store) in stores {
             let shards = usize::from(store.shape.shards);
@@ -150,11 +144,6 @@ impl Node {
             if let Some(recorded) = before.known_store(self.incarnation, name, store) {
                 *store = StoreState { shape: store.shape.clone(), ..recorded.clone() };
             }
-        }
-        self.former_incarnations = before.former_incarnations;
-        if before.incarnation != self.incarnation {
-            self.former_incarnations.insert(0, before.incarnation);
-            self.former_incarnations.truncate(FORMER_INCARNATIONS);
         }
         let all = before.former_stores.into_iter().chain(before.stores);
         self.former_stores = all.filter(|(name, _)| !self.stores.contains_key(name)).collect();

@@ -15,8 +15,13 @@ impl Shard {
         self.standing(node).is_some() && self.in_sync().all(|it| it == node)
     }
 
-    fn is_in_sync(&self, node: NodeId) -> bool {
+    pub(super) fn is_in_sync(&self, node: NodeId) -> bool {
         self.standing(node) == Some(Standing::InSync)
+    }
+
+    /// Whether every copy that is wanted is in sync and working.
+    pub(super) fn is_in_place(&self, roster: &Roster) -> bool {
+        self.wanted.iter().all(|it| self.is_in_sync(*it) && roster.works(*it))
     }
 
     /// Lists a node, if it is not yet.
@@ -115,7 +120,7 @@ impl Shard {
             self.wanted.swap(0, place);
         }
         // A node deletes what it is not listed for.
-        if self.wanted.iter().all(|it| self.is_in_sync(*it) && roster.works(*it)) {
+        if self.is_in_place(roster) {
             self.copies.retain(|it| it.node == self.master || self.wanted.contains(&it.node));
         }
         self.successor = self.next_master(number, roster);

@@ -26,12 +26,10 @@ fn a_cluster_is_founded_once() {
 #[test]
 fn a_sound_restart_keeps_its_place_in_a_new_epoch() {
     let mut map = pair();
-    let first_run = map.as_it_is(A);
     map.run(Command::Register(map.restarted(A)));
     assert_eq!(map.standing_on(A, InSync), 8);
     assert_eq!(map.count_shards(|it| it.version == 2 && (it.epoch == 2) == (it.master == A)), 8);
     assert_eq!(map.masters_on(A), 4);
-    map.refuses(Command::Register(first_run), "has started again");
 }
 
 #[test]
