@@ -2,7 +2,7 @@
 
 use super::index::ExpiryClass;
 use super::walk::Bookmark;
-use super::{Error, Store, Summary};
+use super::{Error, SetUsage, Store, Summary};
 use crate::record::Digest;
 
 /// A durable record as the index has it. It may have expired.
@@ -48,6 +48,11 @@ impl Store {
             });
         });
         next.map(|bookmark| bookmark.0)
+    }
+
+    /// The records of a partition that are not pages, in a namespace that may have pages.
+    pub fn keys_in(&self, partition: usize) -> SetUsage {
+        self.partitions[partition].lock().index().keys()
     }
 
     /// Waits until the index has every commit accepted so far.

@@ -10,7 +10,8 @@ use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-use super::index::{ExpiryClass, Meta, SET_IDS};
+use super::index::{ExpiryClass, Meta, PAGE_SET_ID, SET_IDS};
+use crate::record::PAGE_SET;
 
 /// The number of records that are in no set.
 const NO_SET: u16 = 0;
@@ -119,9 +120,14 @@ impl Sets {
         taken.find(|(_, taken)| ***taken == *name).map(|(id, _)| id as u16)
     }
 
+    /// Other sets take the number of pages last, and a namespace with pages has too few for that.
     fn probes(&self, name: &[u8]) -> impl Iterator<Item = usize> + use<> {
-        let first = 1 + self.hasher.hash_one(name) as usize % (SET_IDS - 1);
-        (first..SET_IDS).chain(1..first)
+        const PAGES: usize = PAGE_SET_ID as usize;
+        let first = match name {
+            PAGE_SET => PAGES,
+            _ => PAGES + 1 + self.hasher.hash_one(name) as usize % (SET_IDS - PAGES - 1),
+        };
+        (first..SET_IDS).chain((PAGES..first).rev())
     }
 
     pub fn usage(&self, name: &[u8]) -> SetUsage {

@@ -21,6 +21,7 @@ use std::ops::RangeInclusive;
 
 use smallvec::SmallVec;
 
+use super::SetUsage;
 use crate::record::Digest;
 use entry::Key;
 use leaves::Leaf;
@@ -35,6 +36,9 @@ const USUAL_ENTRIES: usize = page::PAGE_ENTRIES - 3;
 const LEAF_REACH: usize = 2;
 const ENTRY_REACH: usize = 10;
 
+/// The number of the set of pages, in a namespace that has any.
+pub const PAGE_SET_ID: u16 = 1;
+
 /// The index of one partition.
 #[derive(Default)]
 pub struct Tree {
@@ -42,6 +46,8 @@ pub struct Tree {
     /// cache miss of its own.
     branches: SmallVec<[Vec<Leaf>; 1]>,
     length: usize,
+    /// Of the entries that are not pages.
+    keys: SetUsage,
 }
 
 /// Where a key is, or would be put.
@@ -57,14 +63,29 @@ impl Tree {
     pub fn from_sorted(entries: &[Entry]) -> Self {
         let branch = |entries: &[Entry]| entries.chunks(USUAL_ENTRIES).map(Leaf::holding).collect();
         let branches = entries.chunks(USUAL_ENTRIES * MOST_LEAVES * 3 / 4).map(branch).collect();
-        Self { branches, length: entries.len() }
+        let mut tree = Self { branches, length: entries.len(), keys: SetUsage::default() };
+        entries.iter().for_each(|entry| tree.count(&entry.meta(), 1));
+        tree
     }
 
     pub fn len(&self) -> usize {
         self.length
     }
 
-    /// Replaces what a digest has by what `change` makes of it. Returns what it had.
+    pub fn keys(&self) -> SetUsage {
+        self.keys
+    }
+
+    fn count(&mut self, meta: &Meta, sign: i64) {
+        if meta.set != PAGE_SET_ID {
+            let SetUsage { objects, expiring } = &mut self.keys;
+            *objects = objects.wrapping_add_signed(sign);
+            *expiring = expiring.wrapping_add_signed(sign * i64::from(meta.expiry != ExpiryClass::NEVER));
+        }
+    }
+
+    /// Replaces what a digest has by what `change` makes of it, which must be of the same record.
+    /// Returns what it had.
     pub fn update(&mut self, digest: &Digest, change: impl FnOnce(Meta) -> Meta) -> Option<Meta> {
         let at = self.locate(&Key::of(digest)).filter(|at| at.found)?;
         let entry = &mut self.branches[at.branch][at.leaf].entries_mut()[at.slot];
@@ -85,10 +106,12 @@ impl Tree {
             *self = Self::from_sorted(&[entry]);
             return None;
         };
+        self.count(&meta, 1);
         let branch = &mut self.branches[at.branch];
         if at.found {
-            let old = &mut branch[at.leaf].entries_mut()[at.slot];
-            return Some(std::mem::replace(old, entry).meta());
+            let old = std::mem::replace(&mut branch[at.leaf].entries_mut()[at.slot], entry).meta();
+            self.count(&old, -1);
+            return Some(old);
         }
         leaves::insert(branch, at.leaf, at.slot, entry);
         self.length += 1;
@@ -111,6 +134,7 @@ impl Tree {
             self.branches[left].extend(right);
             self.split_if_long(left);
         }
+        self.count(&old, -1);
         Some(old)
     }
 

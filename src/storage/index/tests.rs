@@ -49,6 +49,10 @@ fn behaves_like_an_ordered_map_under_any_skew() {
             assert!(pairs.eq(expected));
             let all: Vec<_> = tree.entries_from(&Digest([0; 20])).copied().collect();
             assert_eq!(tree.len(), model.len());
+            let keys = || model.values().filter(|(_, meta)| meta.set != PAGE_SET_ID);
+            let expiring = keys().filter(|(_, meta)| meta.expiry != ExpiryClass::NEVER).count();
+            let (objects, expiring) = (keys().count() as u64, expiring as u64);
+            assert_eq!(tree.keys(), SetUsage { objects, expiring });
             tree = Tree::from_sorted(&all);
         }
         assert!(model.values().all(|(digest, meta)| tree.remove(digest) == Some(*meta)));
