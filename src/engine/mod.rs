@@ -36,6 +36,7 @@ pub struct Engine {
     /// Closing fills the rest with `None`.
     slots: [SetOnce<Option<Namespace>>; MAX_NAMESPACES],
     workers: usize,
+    closed: SetOnce<()>,
 }
 
 /// What a request needs of the thread that it runs on.
@@ -49,7 +50,7 @@ pub struct Worker {
 impl Engine {
     /// An engine for `workers` threads.
     pub fn new(namespaces: Vec<Namespace>, workers: usize) -> Self {
-        let engine = Self { slots: Default::default(), workers };
+        let engine = Self { slots: Default::default(), workers, closed: SetOnce::new() };
         namespaces.into_iter().for_each(|namespace| engine.add(namespace));
         engine
     }
@@ -93,5 +94,11 @@ impl Engine {
     pub fn close(&self) {
         self.namespaces().for_each(|namespace| namespace.store().close());
         self.slots.iter().for_each(|slot| drop(slot.set(None)));
+        let _ = self.closed.set(());
+    }
+
+    /// Waits until it is closed.
+    pub async fn closing(&self) {
+        self.closed.wait().await;
     }
 }

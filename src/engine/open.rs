@@ -178,6 +178,13 @@ impl<'a> OpenTransaction<'a> {
         found
     }
 
+    /// Has what the index showed of a partition as a whole count among its reads.
+    pub fn note_listing(&self, partition: usize) {
+        if self.namespace.replication().is_some() {
+            self.seen.borrow_mut().push(Digest::from_prefix(partition as u32));
+        }
+    }
+
     /// The record that a lookup found, unless it is deleted or has expired.
     pub async fn load(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
         self.namespace.load(self.worker, digest, found, || self.now_ms()).await

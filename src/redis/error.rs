@@ -24,6 +24,11 @@ pub enum Abort {
     Refused(Cow<'static, str>),
 }
 
+impl Abort {
+    /// Find the master of its keys, and run it there.
+    pub const NOT_MASTER: Self = Self::Storage(engine::Error::NotMaster);
+}
+
 impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub const WRONG_TYPE: Self =

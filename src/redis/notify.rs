@@ -4,14 +4,14 @@ use super::Service;
 pub use crate::config::EventClass as Class;
 use crate::engine::Ticket;
 
-/// Publishes an event if its class is turned on. Subscribers get it once `after` is durable.
+/// Publishes an event if its class is turned on. Subscribers get it once `after` are durable.
 pub fn announce(
     service: &Service,
     class: Class,
     event: &str,
     db: u8,
     key: &[u8],
-    after: Option<&Ticket>,
+    after: &[Ticket],
 ) {
     let wanted = service.settings.keyspace_events();
     if !wanted.intersects(class) || !service.pubsub.has_subscribers() {

@@ -24,6 +24,20 @@ pub struct Client {
     pub is_authenticated: bool,
     /// Whether the connection ends after the present reply.
     pub is_closing: bool,
+    /// It is connected to another node, which has sent its requests here.
+    pub is_guest: bool,
+    /// A request has found no master, so the rest of its pipeline need not wait for one.
+    pub has_waited_in_vain: bool,
+    pub news: News,
+}
+
+/// The most pressing of what a client has done that other nodes may not have heard of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum News {
+    Nothing,
+    Message,
+    /// To subscriptions, scripts or settings, which must hold everywhere once it is answered.
+    Change,
 }
 
 /// What `CLIENT REPLY` has asked for.
@@ -47,6 +61,9 @@ impl Client {
             subscriptions: Subscriptions::default(),
             replies: Replies::On,
             is_closing: false,
+            is_guest: false,
+            has_waited_in_vain: false,
+            news: News::Nothing,
         }
     }
 
@@ -63,6 +80,20 @@ impl Client {
     /// In RESP2 a reply cannot be told from a message, so a subscriber may run few commands.
     pub fn is_only_listening(&self) -> bool {
         self.protocol == Protocol::Resp2 && !self.subscriptions.is_empty()
+    }
+
+    /// Whether its replies wait for [`let_others_hear`](Self::let_others_hear).
+    pub fn must_wait_for_others(&self, service: &Service) -> bool {
+        self.news == News::Change || self.news == News::Message && service.pubsub.bus.is_congested()
+    }
+
+    /// Waits until the other nodes have heard its news, so that nothing it does next overtakes that.
+    pub async fn let_others_hear(&mut self, service: &Service) {
+        if std::mem::replace(&mut self.news, News::Nothing) != News::Nothing
+            && service.cluster.is_some()
+        {
+            Box::pin(service.pubsub.bus.heard()).await;
+        }
     }
 
     /// Gives up its transaction, watches and subscriptions.

@@ -53,6 +53,8 @@ bitflags::bitflags! {
         const UNBLOCK_WITH_ERROR = 1 << 3;
         /// Raised by the connection itself, while it can be unblocked.
         const BLOCKED = 1 << 4;
+        /// One of its shard channels may be another node's now.
+        const SLOT_MOVED = 1 << 5;
     }
 }
 

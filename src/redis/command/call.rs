@@ -3,7 +3,7 @@
 use super::Command;
 use crate::engine::Worker;
 use crate::redis::keyspace::{Db, Keyspace};
-use crate::redis::{Client, Reply, Service};
+use crate::redis::{Client, Error, Reply, Result, Service};
 
 /// One run of one command.
 pub struct Call<'a> {
@@ -22,5 +22,14 @@ impl<'a> Call<'a> {
     /// The database that the client has selected.
     pub fn db(&self) -> Db<'a> {
         self.keyspace.db(self.client.db)
+    }
+
+    /// For a command that needs a second database.
+    pub fn refuse_if_spread(&self) -> Result<()> {
+        if self.service.is_spread() {
+            let name = self.command.name.to_uppercase();
+            return Err(Error::new(format!("ERR {name} is not allowed in cluster mode")));
+        }
+        Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::arguments::is;
 use super::{Call, Command, Keys, command, help};
+use crate::redis::client::News;
 use crate::redis::settings::{PARAMETERS, Parameter};
-use crate::redis::upkeep;
 use crate::redis::{Error, Result, glob};
 
 pub const COMMANDS: &[Command] = &[
@@ -62,7 +62,13 @@ async fn set(call: &mut Call<'_>) -> Result<()> {
     }
     let outcome = call.service.settings.set(&changes, &call.service.namespace().config());
     outcome.map_err(|(place, cause)| failed(pairs[place][0], &cause))?;
-    upkeep::hold_expired_if_wanted(call.service);
+    if changes.iter().any(|(parameter, _)| parameter.names == ["notify-keyspace-events"]) {
+        call.service
+            .pubsub
+            .bus
+            .choose_events(call.service, call.service.settings.keyspace_events());
+        call.client.news = News::Change;
+    }
     call.reply.ok();
     Ok(())
 }

@@ -68,6 +68,9 @@ async fn echo(call: &mut Call<'_>) -> Result<()> {
 
 async fn select(call: &mut Call<'_>) -> Result<()> {
     let db = u8::try_from(arguments::small_integer(call.args[1])?).ok();
+    if db != Some(0) {
+        call.refuse_if_spread()?;
+    }
     call.client.db =
         db.filter(|&db| db < DATABASES).ok_or(Error::fixed("ERR DB index is out of range"))?;
     call.reply.ok();
@@ -141,13 +144,14 @@ async fn hello(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-fn introduce(Call { reply, client, .. }: &mut Call<'_>) {
+fn introduce(Call { reply, client, service, .. }: &mut Call<'_>) {
     reply.map(7);
     reply.words(&["server", "redis", "version", VERSION, "proto"]);
     reply.integer(client.protocol as u8);
     reply.words(&["id"]);
     reply.integer(client.peer.id);
-    reply.words(&["mode", "standalone", "role", "master", "modules"]);
+    let role = if service.is_master() { "master" } else { "replica" };
+    reply.words(&["mode", service.mode_name(), "role", role, "modules"]);
     reply.array(0);
 }
 

@@ -5,10 +5,14 @@ use std::fmt::{Display, Write};
 use rustix::param::{clock_ticks_per_second, page_size};
 
 use super::arguments::is;
+use super::roles::Roles;
 use super::{Call, Command, Keys, command, table};
+use crate::config::RedisMode;
+use crate::engine::SetUsage;
+use crate::redis::keyspace::set_of;
 use crate::redis::pubsub::Topic;
 use crate::redis::statistics::{Figure, Usage};
-use crate::redis::{Result, VERSION};
+use crate::redis::{Result, Service, VERSION};
 
 pub const COMMANDS: &[Command] = &[command!("info", -1, LOADING | STALE, Keys::None, info)];
 
@@ -25,7 +29,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("CPU", true, cpu),
     ("Commandstats", false, commands),
     ("Errorstats", true, errors),
-    ("Cluster", true, |report, _| report.add("cluster_enabled", 0)),
+    ("Cluster", true, cluster),
     ("Keyspace", true, keyspace),
 ];
 
@@ -68,7 +72,7 @@ fn server(report: &mut Report, Call { service, client, .. }: &Call<'_>) {
     report.add("redis_version", VERSION);
     report.add("drumlin_version", env!("CARGO_PKG_VERSION"));
     report.add("drumlin_namespace", service.namespace().name());
-    report.add("redis_mode", "standalone");
+    report.add("redis_mode", service.mode_name());
     report.add("os", format_args!("Linux {}", std::env::consts::ARCH));
     report.add("arch_bits", usize::BITS);
     report.add("process_id", std::process::id());
@@ -141,9 +145,27 @@ fn stats(report: &mut Report, Call { service, .. }: &Call<'_>) {
     report.add("client_output_buffer_limit_disconnections", totals.of(Figure::OutputOverflows));
 }
 
-fn replication(report: &mut Report, _: &Call<'_>) {
-    report.add("role", "master");
-    report.add("connected_slaves", 0);
+fn replication(report: &mut Report, call: &Call<'_>) {
+    let (roles, is_master) = (Roles::of(call), call.service.is_master());
+    report.add("role", if is_master { "master" } else { "slave" });
+    if let Some(Roles { master, .. }) = roles.as_ref().filter(|_| !is_master) {
+        report.add("master_host", &master.host);
+        report.add("master_port", master.port);
+        report.add("master_link_status", if master.is_up { "up" } else { "down" });
+    }
+    let replicas = || roles.iter().filter(|_| is_master).flat_map(Roles::replicas);
+    report.add("connected_slaves", replicas().count());
+    for (number, replica) in replicas().enumerate() {
+        let (host, port) = (&replica.host, replica.port);
+        report.add(
+            format_args!("slave{number}"),
+            format_args!("ip={host},port={port},state=online,offset=0,lag=0"),
+        );
+    }
+}
+
+fn cluster(report: &mut Report, Call { service, .. }: &Call<'_>) {
+    report.add("cluster_enabled", u8::from(service.mode == RedisMode::Cluster));
 }
 
 fn cpu(report: &mut Report, _: &Call<'_>) {
@@ -179,7 +201,7 @@ fn errors(report: &mut Report, Call { service, .. }: &Call<'_>) {
 }
 
 fn keyspace(report: &mut Report, Call { service, .. }: &Call<'_>) {
-    let databases = service.shared.figures(service.namespace()).databases;
+    let databases = mastered_keys(service);
     for (number, usage) in databases.iter().enumerate().filter(|(_, usage)| usage.objects > 0) {
         let (keys, expires) = (usage.objects, usage.expiring);
         // Redis too gives 0 for an average that it has not estimated.
@@ -188,6 +210,21 @@ fn keyspace(report: &mut Report, Call { service, .. }: &Call<'_>) {
             format_args!("keys={keys},expires={expires},avg_ttl=0"),
         );
     }
+}
+
+/// For each database, the keys that this node is master of.
+fn mastered_keys(service: &Service) -> Vec<SetUsage> {
+    let store = service.namespace().store();
+    if service.is_spread() {
+        let each = service.placement().mine().into_iter().map(|it| store.keys_in(it.into()));
+        let add = |sum: SetUsage, more: SetUsage| SetUsage {
+            objects: sum.objects + more.objects,
+            expiring: sum.expiring + more.expiring,
+        };
+        return Vec::from_iter(each.reduce(add));
+    }
+    let spaces = service.is_master().then(|| service.shared.spaces.table());
+    spaces.iter().flatten().map(|space| store.set_usage(&set_of(*space))).collect()
 }
 
 /// The whole node, with all its namespaces.

@@ -1,9 +1,10 @@
 //! The commands. Each family declares its own, and `table` lists the families.
 
-mod arguments;
+pub mod arguments;
 mod bitmap;
 mod call;
 mod client;
+mod cluster;
 mod collection;
 mod config;
 mod connection;
@@ -16,7 +17,9 @@ mod introspection;
 mod key;
 mod list;
 mod pubsub;
+mod roles;
 mod scripting;
+mod sentinel;
 mod server;
 mod set;
 mod sort;

@@ -1,8 +1,10 @@
 //! Subscribing and publishing.
 
 use super::{Call, Command, Keys, command, help};
+use crate::config::RedisMode;
+use crate::redis::client::{News, Signals};
 use crate::redis::pubsub::Topic;
-use crate::redis::{Error, Result, glob};
+use crate::redis::{Error, Reply, Result, glob};
 
 /// Shard channels are declared like keys, since cluster clients route by them.
 pub const COMMANDS: &[Command] = &[
@@ -49,6 +51,10 @@ async fn subscribe(call: &mut Call<'_>) -> Result<()> {
         call.client.subscriptions.add(&call.service.pubsub, &call.client.peer, topic, name);
         confirm(call, topic, Some(name));
     }
+    if topic == Topic::Shard && call.service.mode == RedisMode::Cluster {
+        // In case it has moved since the request was routed.
+        call.client.peer.raise(Signals::SLOT_MOVED);
+    }
     Ok(())
 }
 
@@ -67,16 +73,15 @@ async fn unsubscribe(call: &mut Call<'_>) -> Result<()> {
 }
 
 fn confirm(Call { reply, client, command, .. }: &mut Call<'_>, topic: Topic, name: Option<&[u8]>) {
-    let [channels, patterns, shards] = client.subscriptions.counts();
-    reply.push(3);
-    reply.bulk(command.name.as_bytes());
-    reply.optional(name);
-    reply.integer(if topic == Topic::Shard { shards } else { channels + patterns });
+    let protocol = reply.protocol();
+    client.subscriptions.confirm(Reply::new(reply.output(), protocol), command.name, topic, name);
+    client.news = News::Change;
 }
 
 async fn publish(call: &mut Call<'_>) -> Result<()> {
     let (channel, is_sharded) = (check_channel(call.args[1])?, topic(call) == Topic::Shard);
     call.keyspace.publish(channel, call.args[2], is_sharded);
+    call.client.news = call.client.news.max(News::Message);
     call.reply.integer(call.service.pubsub.receivers(channel, is_sharded));
     Ok(())
 }
@@ -107,7 +112,7 @@ async fn count_subscribers(call: &mut Call<'_>) -> Result<()> {
 }
 
 async fn count_patterns(call: &mut Call<'_>) -> Result<()> {
-    call.reply.integer(call.service.pubsub.count(Topic::Pattern));
+    call.reply.integer(call.service.pubsub.names(Topic::Pattern).len());
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::arguments::{integer, is};
 use super::{Call, Command, Keys, command, help};
+use crate::redis::client::News;
 use crate::redis::script::{self, Script, Sha, Tenure};
 use crate::redis::{Error, Result};
 
@@ -59,6 +60,8 @@ async fn remember(call: &mut Call<'_>, text: &[u8], tenure: Tenure) -> Result<Op
         return Ok(None);
     }
     cache.insert(&script, tenure)?;
+    call.service.pubsub.bus.tell_script(&script, tenure);
+    call.client.news = News::Change;
     Ok(Some(script))
 }
 
@@ -85,6 +88,8 @@ async fn flush(call: &mut Call<'_>) -> Result<()> {
         _ => return Err(Error::fixed("ERR SCRIPT FLUSH only support SYNC|ASYNC option")),
     }
     call.service.scripts.cache.clear();
+    call.service.pubsub.bus.tell_scripts_flushed();
+    call.client.news = News::Change;
     call.reply.ok();
     Ok(())
 }

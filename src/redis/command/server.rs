@@ -2,15 +2,13 @@
 
 use std::time::SystemTime;
 
-use super::arguments::{self, is};
+use super::arguments::is;
 use super::connection::USER;
 use super::{Call, Command, Keys, command, help};
 use crate::redis::{Error, Result, number};
 
 pub const COMMANDS: &[Command] = &[
     command!("time", 1, LOADING | STALE | FAST, Keys::None, time),
-    command!("role", 1, NOSCRIPT | LOADING | STALE | FAST, Keys::None, role),
-    command!("wait", 3, NONE, Keys::None, wait),
     command!("acl|whoami", 2, NOSCRIPT | LOADING | STALE, Keys::None, who_am_i),
     command!("acl|help", 2, LOADING | STALE, Keys::None, acl_usage),
     command!("function|flush", -2, NOSCRIPT, Keys::None, flush_functions),
@@ -25,25 +23,6 @@ async fn time(call: &mut Call<'_>) -> Result<()> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     call.reply.array(2);
     call.reply.words(&[&now.as_secs().to_string(), &now.subsec_micros().to_string()]);
-    Ok(())
-}
-
-async fn role(call: &mut Call<'_>) -> Result<()> {
-    call.reply.array(3);
-    call.reply.bulk(b"master");
-    call.reply.integer(0);
-    call.reply.array(0);
-    Ok(())
-}
-
-/// No replica can turn up, so there is nothing to wait for.
-async fn wait(call: &mut Call<'_>) -> Result<()> {
-    arguments::integer(call.args[1])?;
-    match number::integer(call.args[2]) {
-        None => return Err(Error::fixed("ERR timeout is not an integer or out of range")),
-        Some(..0) => return Err(Error::fixed("ERR timeout is negative")),
-        Some(_) => call.reply.integer(0),
-    }
     Ok(())
 }
 

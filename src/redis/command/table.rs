@@ -26,11 +26,14 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::info::COMMANDS),
     ("server", super::introspection::COMMANDS),
     ("server", super::server::COMMANDS),
+    ("server", super::roles::COMMANDS),
+    ("cluster", super::cluster::COMMANDS),
+    ("sentinel", super::sentinel::COMMANDS),
     ("pubsub", super::pubsub::COMMANDS),
 ];
 
 /// Longer than any name, with its subcommand.
-const NAME_BYTES: usize = 32;
+const NAME_BYTES: usize = 40;
 
 static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
 
@@ -101,6 +104,11 @@ impl Command {
 
     pub fn is_subcommand_of(&self, parent: &Self) -> bool {
         self.name.split_once('|').is_some_and(|(name, _)| name == parent.name)
+    }
+
+    /// Whether it reads or writes keys, be they among its arguments or not.
+    pub fn uses_keys(&self) -> bool {
+        self.has(Flags::READONLY | Flags::WRITE | Flags::SCRIPT | Flags::BLIND)
     }
 
     pub fn has(&self, flags: Flags) -> bool {

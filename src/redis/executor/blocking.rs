@@ -8,21 +8,22 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, SetOnce};
-use tokio::time::{Instant, timeout_at};
 
+use super::Shared;
 use super::job::{Job, Role};
 use super::saved::Saved;
 use crate::engine::Tickets;
 use crate::redis::command::{Call, Request};
-use crate::redis::keyspace::Name;
+use crate::redis::keyspace::{HashSlot, Name};
+use crate::redis::placement::Placement;
 use crate::redis::value::Kind;
-use crate::redis::{Client, Protocol, Reply, Service};
+use crate::redis::{Abort, Client, Protocol, Service};
 
 /// What a command that found nothing would wait for.
 pub struct Wish {
     names: Vec<Name>,
     kind: Kind,
-    timeout: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
 }
 
 pub struct Waiter {
@@ -31,17 +32,20 @@ pub struct Waiter {
     protocol: Protocol,
     pub(super) kind: Kind,
     names: Vec<Name>,
+    /// That of its keys, and the epoch of its master.
+    partition: usize,
+    epoch: u64,
     /// Held while its command is being run for it.
     turn: Mutex<()>,
-    /// Its reply and the flushes behind that, or `None` if it gave up.
-    outcome: SetOnce<Option<(Vec<u8>, Tickets)>>,
+    outcome: SetOnce<Outcome>,
 }
 
-/// A connection's side of its wait.
-pub struct Blocked {
-    waiter: Arc<Waiter>,
-    deadline: Option<Instant>,
-    timeout_reply: Vec<u8>,
+pub enum Outcome {
+    /// With this reply, and the flushes behind it.
+    Served(Vec<u8>, Tickets),
+    GaveUp,
+    /// It must be run anew, as this node may no longer be the master of its keys.
+    Displaced,
 }
 
 impl Call<'_> {
@@ -63,68 +67,67 @@ impl Call<'_> {
     }
 }
 
-impl Blocked {
+impl Waiter {
     /// Must be called while the keys are locked, so that no push is missed.
-    pub(super) fn new(
+    pub(super) fn enlist(
         service: &Service,
         client: &Client,
         request: Request<'_>,
-        Wish { names, kind, timeout }: Wish,
-        timeout_reply: Vec<u8>,
-    ) -> Self {
-        let waiter = Arc::new(Waiter {
+        Wish { names, kind, .. }: Wish,
+    ) -> Arc<Self> {
+        let partition = names.first().map_or(0, |name| HashSlot::of(name.key()).partition());
+        let waiter = Arc::new(Self {
             request: Saved::new(request),
             db: client.db,
             protocol: client.protocol,
             kind,
             names,
+            partition,
+            epoch: service.placement().epoch(partition),
             turn: Mutex::new(()),
             outcome: SetOnce::new(),
         });
         let waiters = &service.shared.waiters;
         waiters.clients.fetch_add(1, SeqCst);
         waiter.names.iter().for_each(|name| waiters.add(name.clone(), &waiter));
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Self { waiter, deadline, timeout_reply }
+        waiter
     }
 
-    /// Waits until it is served or its time is up. May be dropped and called again.
-    pub async fn wait(&mut self) {
-        let served = self.waiter.outcome.wait();
-        match self.deadline {
-            Some(deadline) => drop(timeout_at(deadline, served).await),
-            None => drop(served.await),
-        }
+    pub(super) async fn concluded(&self) {
+        self.outcome.wait().await;
     }
 
-    /// Ends the wait, and writes its reply: what it was served, or else `error` or the timeout's.
-    pub async fn finish(
-        self,
-        service: &Service,
-        client: &mut Client,
-        output: &mut Vec<u8>,
-        error: Option<&[u8]>,
-    ) {
-        let _turn = self.waiter.turn.lock().await;
-        self.waiter.conclude(service, None);
-        match (self.waiter.outcome.get().and_then(Option::as_ref), error) {
-            (Some((reply, tickets)), _) => {
-                output.extend_from_slice(reply);
-                client.state.tickets.extend(tickets.iter().cloned());
-            }
-            (None, Some(error)) => Reply::new(output, client.protocol).error(error),
-            (None, None) => output.extend_from_slice(&self.timeout_reply),
-        }
+    /// Ends its wait, unless that has ended.
+    pub(super) async fn withdraw(self: &Arc<Self>, service: &Service) -> &Outcome {
+        let _turn = self.turn.lock().await;
+        let is_displaced = self.is_displaced(service, &service.placement());
+        self.conclude(service, if is_displaced { Outcome::Displaced } else { Outcome::GaveUp });
+        self.outcome.wait().await
     }
-}
 
-impl Waiter {
+    /// Whether another master may have been filling its keys.
+    fn is_displaced(&self, service: &Service, placement: &Placement<'_>) -> bool {
+        placement.epoch(self.partition) != self.epoch || !service.namespace().serves(self.partition)
+    }
+
     /// Only the first outcome counts.
-    fn conclude(self: &Arc<Self>, service: &Service, outcome: Option<(Vec<u8>, Tickets)>) {
+    fn conclude(self: &Arc<Self>, service: &Service, outcome: Outcome) {
         if self.outcome.set(outcome).is_ok() {
             let waiters = &service.shared.waiters;
             self.names.iter().for_each(|name| waiters.remove(name.clone(), self));
             waiters.clients.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+impl Shared {
+    /// Sends on their way the waiters whose keys this node has stopped serving.
+    pub fn displace_waiters(&self, service: &Service, placement: &Placement<'_>) {
+        for waiter in self.waiters.filter(|waiter| waiter.is_displaced(service, placement)) {
+            // One that is being served must get its element.
+            if let Ok(_turn) = waiter.turn.try_lock() {
+                waiter.conclude(service, Outcome::Displaced);
+            }
         }
     }
 }
@@ -151,15 +154,18 @@ impl Job<'_> {
         let own = (self.client.db, self.client.protocol, std::mem::take(self.output));
         (self.client.db, self.client.protocol) = (waiter.db, waiter.protocol);
         let request = Request { command: waiter.request.command, args: &waiter.request.args() };
-        if let Err(abort) = self.transact(&[request], Role::Serving(key, waiter.kind)).await {
+        let served = self.transact(&[request], Role::Serving(key, waiter.kind)).await;
+        let is_displaced = served == Err(Abort::NOT_MASTER);
+        if let (Err(abort), false) = (served, is_displaced) {
             self.refuse(request, abort);
         }
         (self.client.db, self.client.protocol) = (own.0, own.1);
-        let reply = std::mem::replace(self.output, own.2);
-        let is_served = !reply.is_empty();
-        if is_served {
-            waiter.conclude(self.service, Some((reply, self.client.state.tickets.clone())));
-        }
-        is_served
+        let outcome = match std::mem::replace(self.output, own.2) {
+            _ if is_displaced => Outcome::Displaced,
+            reply if reply.is_empty() => return false,
+            reply => Outcome::Served(reply, self.client.state.tickets.clone()),
+        };
+        waiter.conclude(self.service, outcome);
+        true
     }
 }

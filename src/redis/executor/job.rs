@@ -72,7 +72,8 @@ impl Job<'_> {
             (self.client.db, self.client.protocol) = (db, protocol);
             self.client.state.wish = None;
             if abort != Abort::Retry {
-                return Err(abort);
+                self.client.state.reached_slot = keyspace.hash_slot();
+                return Err(keyspace.explain(abort));
             }
             keyspace.widen(&mut plan);
         }
@@ -123,7 +124,8 @@ impl Job<'_> {
         if !keys.is_empty() && !is_settled {
             mode = mode.max(Mode::Shared);
         }
-        Plan::new(mode, queue.is_some() || requests[0].command.has(Flags::SCRIPT))
+        let is_compound = queue.is_some() || requests[0].command.has(Flags::SCRIPT);
+        Plan::new(mode, is_compound, self.client.state.scope.clone())
     }
 
     async fn run_all(
@@ -143,6 +145,7 @@ impl Job<'_> {
         for &Request { command, args } in requests {
             let (start, reply) = (self.output.len(), Reply::new(self.output, self.client.protocol));
             let Self { service, worker, .. } = *self;
+            keyspace.release_hash_slot();
             Call { args, command, reply, client: self.client, service, worker, keyspace }
                 .run()
                 .await?;
@@ -183,7 +186,7 @@ impl Job<'_> {
         if let Some(wish) = self.client.state.wish.take() {
             let reply = self.output.split_off(reply_start);
             if matches!(role, Role::Own) {
-                self.blocked = Some(Blocked::new(self.service, self.client, request, wish, reply));
+                self.blocked = Some(Blocked::here(self.service, self.client, request, wish, reply));
             }
         }
         self.client.state.tickets = keyspace.unlock();
@@ -200,6 +203,9 @@ impl Job<'_> {
                     .to_owned()
             }
             Abort::Storage(error @ engine::Error::WritesStopped) => format!("MISCONF {error}"),
+            Abort::Storage(error @ engine::Error::TooFewCopies) => {
+                format!("NOREPLICAS Not enough good replicas to write: {error}")
+            }
             Abort::Storage(error) => {
                 self.client.state.is_in_doubt |= error == engine::Error::OutcomeUnknown;
                 format!("ERR {error}")
@@ -225,6 +231,9 @@ impl Call<'_> {
     /// Runs its handler, and writes the reply for any error that leaves the transaction whole.
     async fn run(&mut self) -> Result<()> {
         let (command, start) = (self.command, self.reply.output().len());
+        if command.uses_keys() {
+            self.keyspace.check_table()?;
+        }
         self.keyspace.enter(command.has(Flags::READONLY), command.has(Flags::DENYOOM));
         let script_start = command.has(Flags::SCRIPT).then(Instant::now);
         let outcome = (command.handler)(self).await;
@@ -279,9 +288,7 @@ impl Call<'_> {
 
 /// Whether it may change the server or the connection, which no transaction buffers.
 fn acts_at_once(command: &Command) -> bool {
-    let uses_keys =
-        command.has(Flags::READONLY | Flags::WRITE | Flags::SCRIPT) || command.is_exec();
-    command.has(Flags::ADMIN | Flags::NOSCRIPT) && !uses_keys
+    command.has(Flags::ADMIN | Flags::NOSCRIPT) && !command.uses_keys() && !command.is_exec()
 }
 
 /// The text of the reply at `start`, if that is an error.

@@ -4,26 +4,31 @@
 //! together and their writes take one flush. No command waits for its flush: replies gather in
 //! the output, and [`settle`] waits once, before they are sent.
 
+mod blocked;
 mod blocking;
 mod job;
 pub mod multi;
 mod registry;
 mod saved;
+mod watch;
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-pub use blocking::Blocked;
+pub use blocked::Blocked;
+pub use job::WINDOW_REPLY_BYTES;
 
 use super::command::{Command, Flags, Keys, Request};
-use super::keyspace::{DATABASES, Spaces, Tallies, set_of};
+use super::keyspace::{HashSlot, Spaces, Tallies};
+use super::placement::Partitions;
 use super::{Abort, Client, Reply, Service, upkeep};
-use crate::engine::{Access, Counter, Namespace, SetUsage, Tickets, Worker};
+use crate::engine::{Access, Counter, Namespace, Tickets, Worker};
 use blocking::{Waiter, Wish};
 use job::{Job, Role};
-use multi::{Queue, Watch};
+use multi::Queue;
 use registry::Registry;
+use watch::Watch;
 
 /// What all of a namespace's transactions share.
 pub struct Shared {
@@ -33,13 +38,12 @@ pub struct Shared {
     waiters: Registry<Waiter>,
 }
 
-/// What has happened to a namespace's keys, and how many it has.
+/// What has happened to a namespace's keys.
 pub struct Figures {
     pub hits: u64,
     pub misses: u64,
     pub expired: u64,
     pub changes: u64,
-    pub databases: [SetUsage; DATABASES as usize],
 }
 
 /// A connection's part in transactions.
@@ -57,6 +61,12 @@ pub struct State {
     script_time: Duration,
     /// The EXEC or script that the running command is part of.
     caller: Option<&'static Command>,
+    /// How long the running command was blocked before its keys' master changed.
+    pub waited: Duration,
+    /// The partitions that the running command is to take in, if it is on all keys.
+    pub scope: Option<Partitions>,
+    /// The slot that a transaction had come to when it found that this node is not its master.
+    pub reached_slot: Option<HashSlot>,
 }
 
 pub struct Ran {
@@ -65,14 +75,21 @@ pub struct Ran {
     pub blocked: Option<Blocked>,
 }
 
+impl Ran {
+    /// None of which is blocked.
+    pub fn many(count: usize) -> Self {
+        Self { count, blocked: None }
+    }
+}
+
 impl Shared {
-    pub async fn open(namespace: &Namespace, workers: usize) -> anyhow::Result<Self> {
-        Ok(Self {
-            spaces: Spaces::open(namespace, workers).await?,
+    pub fn new(spaces: Spaces, workers: usize) -> Self {
+        Self {
+            spaces,
             tallies: Tallies::new(|| Counter::new(workers)),
             watchers: Registry::new(),
             waiters: Registry::new(),
-        })
+        }
     }
 
     pub fn blocked_clients(&self) -> usize {
@@ -90,7 +107,6 @@ impl Shared {
             misses: tallies.misses.total(),
             expired: tallies.expired.total() + store.totals().expired,
             changes: tallies.changes.total(),
-            databases: self.spaces.table().map(|space| store.set_usage(&set_of(space))),
         }
     }
 }
@@ -113,7 +129,8 @@ impl Request<'_> {
     }
 }
 
-/// Runs the first request, and as many more as can share its transaction.
+/// Runs the first request, and as many more as can share its transaction. Runs none if this node
+/// turns out not to be their master.
 pub async fn run(
     service: &Service,
     worker: &Worker,
@@ -141,7 +158,7 @@ pub async fn run(
         }
     };
     job.client.state.admitted = window.len().saturating_sub(count);
-    if first.command.is_exec() && job.client.state.queue.is_some() {
+    if count > 0 && first.command.is_exec() && job.client.state.queue.is_some() {
         job.client.state.reset(service);
     }
     if !job.ready.is_empty() {
@@ -179,17 +196,21 @@ impl Job<'_> {
 
     /// Finds which requests of a dropped transaction are to blame, and runs the others.
     async fn run_singly(&mut self, window: &[Request<'_>], abort: Abort) -> usize {
-        if let [request] = window {
+        if abort == Abort::NOT_MASTER {
+            return 0;
+        } else if let [request] = window {
             self.refuse(*request, abort);
             return 1;
         }
         let start = self.output.len();
         for (count, request) in window.iter().enumerate() {
-            if self.output.len() - start > job::WINDOW_REPLY_BYTES {
+            if self.output.len() - start > WINDOW_REPLY_BYTES {
                 return count;
             }
-            if let Err(abort) = self.transact(&[*request], Role::Own).await {
-                self.refuse(*request, abort);
+            match self.transact(&[*request], Role::Own).await {
+                Ok(_) => {}
+                Err(abort) if abort == Abort::NOT_MASTER => return count,
+                Err(abort) => self.refuse(*request, abort),
             }
         }
         window.len()
@@ -206,5 +227,3 @@ pub async fn settle(client: &mut Client) -> bool {
     }
     !state.is_in_doubt
 }
-
-pub use upkeep::run_on;

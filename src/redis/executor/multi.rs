@@ -1,17 +1,12 @@
-//! MULTI, EXEC and WATCH.
+//! MULTI and EXEC.
 
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
-use foldhash::HashMap;
 
 use super::State;
 use super::saved::Saved;
-use crate::engine;
+use super::watch::{unwatch, watch};
 use crate::redis::command::{Call, Command, Flags, Keys, Request, command};
-use crate::redis::keyspace::{Db, Name};
-use crate::redis::{Abort, Error, Reply, Result, Service};
+use crate::redis::{Error, Reply, Result, Service};
 
 pub const COMMANDS: &[Command] = &[
     command!("multi", 1, NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY, Keys::None, multi),
@@ -22,41 +17,14 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 /// The most memory that a connection's queued commands may take, and also its watched keys.
-const MAX_BYTES: usize = 1 << 30;
-const BYTES_PER_WATCH: usize = 512;
+pub(super) const MAX_BYTES: usize = 1 << 30;
 
 /// The commands since MULTI.
 #[derive(Default)]
 pub struct Queue {
     pub requests: Vec<Saved>,
     bytes: usize,
-    is_spoiled: bool,
-}
-
-/// A connection's watched keys.
-#[derive(Default)]
-pub struct Watch {
-    /// Set by whoever writes one of them.
-    is_touched: Arc<AtomicBool>,
-    pub keys: HashMap<Name, Seen>,
-    bytes: usize,
-}
-
-/// What a key was when it was watched. That shows expiry, eviction and flushes, which touch no one.
-#[derive(Clone, Copy)]
-pub struct Seen {
-    exists: bool,
-    epoch: u64,
-}
-
-impl Seen {
-    async fn now(db: Db<'_>, key: &[u8]) -> Result<Self> {
-        let exists = match db.kind(key).await {
-            Err(Error::Abort(Abort::Storage(engine::Error::Damaged))) => true,
-            kind => kind?.is_some(),
-        };
-        Ok(Self { exists, epoch: db.epoch() })
-    }
+    pub is_spoiled: bool,
 }
 
 impl Command {
@@ -64,8 +32,12 @@ impl Command {
         self.name == "exec"
     }
 
+    pub fn is_watch(&self) -> bool {
+        self.name == "watch"
+    }
+
     /// Whether it waits for EXEC.
-    pub(super) fn is_queued(&self) -> bool {
+    pub fn is_queued(&self) -> bool {
         !matches!(self.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
     }
 }
@@ -76,9 +48,9 @@ impl State {
         self.queue.as_ref().map(|queue| queue.requests.len())
     }
 
-    /// How many keys are watched.
-    pub fn watched(&self) -> usize {
-        self.watch.as_ref().map_or(0, |watch| watch.keys.len())
+    /// The commands since MULTI, if that has been sent.
+    pub fn queue(&self) -> Option<&Queue> {
+        self.queue.as_deref()
     }
 
     /// Forgets queued commands and watched keys.
@@ -110,13 +82,6 @@ impl State {
         reply.error(refusal);
         self.spoil();
     }
-
-    fn unwatch(&mut self, service: &Service) {
-        let Some(watch) = self.watch.take() else { return };
-        let watchers = &service.shared.watchers;
-        watchers.clients.fetch_sub(1, SeqCst);
-        watch.keys.into_keys().for_each(|name| watchers.remove(name, &watch.is_touched));
-    }
 }
 
 async fn multi(call: &mut Call<'_>) -> Result<()> {
@@ -136,7 +101,7 @@ async fn exec(call: &mut Call<'_>) -> Result<()> {
         return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
     }
     if let Some(watch) = &call.client.state.watch
-        && has_changed(call, watch).await?
+        && watch.has_changed(call).await?
     {
         call.reply.null_array();
         return Ok(());
@@ -152,52 +117,9 @@ async fn exec(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn has_changed(call: &Call<'_>, watch: &Watch) -> Result<bool> {
-    for (name, then) in &watch.keys {
-        let now = Seen::now(call.keyspace.db(name.number()), name.key()).await?;
-        if now.exists != then.exists || (now.exists && now.epoch != then.epoch) {
-            return Ok(true);
-        }
-    }
-    Ok(watch.is_touched.load(SeqCst))
-}
-
 async fn discard(call: &mut Call<'_>) -> Result<()> {
     call.client.state.queued().ok_or(Error::fixed("ERR DISCARD without MULTI"))?;
     call.client.state.reset(call.service);
-    call.reply.ok();
-    Ok(())
-}
-
-async fn watch(call: &mut Call<'_>) -> Result<()> {
-    if call.client.state.queue.is_some() {
-        return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
-    }
-    let (db, watchers) = (call.db(), &call.service.shared.watchers);
-    for key in &call.args[1..] {
-        let (name, seen) = (Name::new(db.number(), key), Seen::now(db, key).await?);
-        let watch = call.client.state.watch.get_or_insert_with(|| {
-            watchers.clients.fetch_add(1, SeqCst);
-            Box::default()
-        });
-        if !watch.keys.contains_key(&name) {
-            if watch.bytes > MAX_BYTES {
-                return Err(Error::fixed("ERR a connection's watched keys may take at most 1 GiB"));
-            }
-            watch.bytes += BYTES_PER_WATCH + 2 * key.len();
-            watchers.add(name.clone(), &watch.is_touched);
-            watch.keys.insert(name, seen);
-        }
-    }
-    call.reply.ok();
-    Ok(())
-}
-
-async fn unwatch(call: &mut Call<'_>) -> Result<()> {
-    // Within EXEC the keys are still needed, in case it is run again.
-    if call.client.state.caller.is_none() {
-        call.client.state.unwatch(call.service);
-    }
     call.reply.ok();
     Ok(())
 }

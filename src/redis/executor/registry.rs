@@ -63,6 +63,15 @@ impl<T> Registry<T> {
         self.shard(&name).lock().get(&name)?.iter().find(|member| test(member)).cloned()
     }
 
+    /// The members that pass a test, once for each of their keys.
+    pub fn filter(&self, test: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
+        let mut found = Vec::new();
+        for shard in self.shards.iter().take_while(|_| !self.is_empty()) {
+            found.extend(shard.lock().values().flatten().filter(|member| test(member)).cloned());
+        }
+        found
+    }
+
     /// The keys of a database that have a queue.
     pub fn names_in(&self, db: u8) -> Vec<Name> {
         let of_shard = |shard: &CachePadded<Shard<T>>| -> Vec<_> {

@@ -5,7 +5,7 @@ use indexmap::map::Entry;
 use smallvec::SmallVec;
 
 use super::slot::{Slot, State};
-use super::{Keyspace, Mode, Plan};
+use super::{HashSlot, Keyspace, Mode, Plan};
 use crate::engine::{Lock, PREFETCHED_KEYS, Ticket, WhenHot};
 use crate::redis::error::Result;
 use crate::redis::value::Tag;
@@ -33,6 +33,9 @@ impl<'a> Keyspace<'a> {
         after: &[Ticket],
     ) -> Result<()> {
         after.iter().for_each(|ticket| self.transaction().follow(ticket));
+        if self.is_compound && self.service.is_spread() {
+            self.hash_slot.set(keys.first().map(|it| HashSlot::of(it.key)));
+        }
         if self.mode == Mode::Unlocked {
             let to_read = self.look_up_unlocked(keys)?;
             if to_read.len() > 1 {
@@ -44,7 +47,7 @@ impl<'a> Keyspace<'a> {
             Mode::Whole => self.closure = Some(Box::pin(self.spaces().close()).await),
             _ => self.pass = Some(self.spaces().pass(self.transaction().worker()).await),
         }
-        self.table.set(self.spaces().table());
+        self.read_table();
         if let ([key], []) = (keys, &plan.keys[..]) {
             let name = self.name(key.db, key.key);
             let (digest, lock) = (name.digest(), self.lock());
@@ -62,7 +65,7 @@ impl<'a> Keyspace<'a> {
             return Ok(Numbers::new());
         }
         let version = self.spaces().version();
-        self.table.set(self.spaces().table());
+        self.read_table();
         let (to_read, is_consistent) = self.declare(keys);
         let may_expire = self.transaction().store().has_expiring_records();
         let needs_lock = |slot: &Slot| match slot.found.generation().and_then(Tag::decode) {

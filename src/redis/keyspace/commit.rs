@@ -44,11 +44,11 @@ impl Keyspace<'_> {
             }
         }
         if let Some(closure) = self.closure.as_ref().filter(|_| is_remapped) {
-            Box::pin(transaction.publish()).await?;
+            Box::pin(self.make_certain()).await?;
             closure.switch(table, &self.taken.borrow());
         }
         if !self.messages.borrow().is_empty() {
-            Box::pin(self.send_messages()).await?;
+            self.send_messages();
         }
         let old = old_table.iter().flatten();
         Ok((0..).zip(old.zip(table)).filter(|(_, (old, new))| *old != new).map(|it| it.0).collect())
@@ -112,21 +112,26 @@ impl Keyspace<'_> {
     }
 
     /// Queues them while the keys are still locked, so that a key's events keep their order.
-    async fn send_messages(&self) -> Result<()> {
-        let (service, mut tickets) = (self.service, self.transaction().tickets());
-        let last = tickets.pop();
-        for ticket in tickets {
-            ticket.outcome().await?;
-        }
+    fn send_messages(&self) {
+        let (service, tickets) = (self.service, self.transaction().tickets());
         for message in self.messages.take() {
             match message {
                 Message::Event { class, event, key } => {
-                    notify::announce(service, class, event, key.number(), key.key(), last.as_ref());
+                    notify::announce(service, class, event, key.number(), key.key(), &tickets);
                 }
                 Message::Published { channel, text, is_sharded } => {
-                    service.pubsub.publish(&channel, &text, is_sharded, last.as_ref());
+                    service.pubsub.publish(&channel, &text, is_sharded, &tickets);
                 }
             }
+        }
+    }
+
+    /// Waits until neither a crash nor a failover can undo the commit.
+    async fn make_certain(&self) -> Result<()> {
+        let tickets = self.transaction().tickets();
+        self.transaction().publish().await?;
+        for ticket in &tickets {
+            ticket.outcome().await.inspect_err(|_| self.spaces().doubt())?;
         }
         Ok(())
     }

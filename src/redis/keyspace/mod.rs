@@ -6,36 +6,49 @@
 
 mod begin;
 mod commit;
+mod cursor;
 mod db;
+mod flush;
+mod hash_slot;
 mod listing;
+mod mastery;
 mod name;
 mod slot;
 mod spaces;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 pub use begin::Declared;
+pub use cursor::Cursor;
 pub use db::{Db, Ttl};
+pub use hash_slot::{CROSS_SLOT, HashSlot};
 pub use name::{Name, set_of, space_of};
 pub use spaces::{Spaces, database_of};
 
 use super::Service;
 use super::error::{Abort, Result};
 use super::notify::Class;
+use super::placement::Partitions;
 use super::value::Pager;
+use crate::config::RedisMode;
 use crate::engine::{Counter, Intent, OpenTransaction, Worker};
 use commit::Message;
 use slot::Slot;
 use spaces::{Closure, Pass, Table};
 
-/// How many databases a namespace has.
+/// How many databases a standalone namespace has.
 pub const DATABASES: u8 = 16;
 /// A transaction that keeps meeting others takes the whole namespace after this many tries.
 const POLITE_TRIES: u8 = 4;
+
+/// How many databases a namespace has.
+pub fn databases(mode: RedisMode) -> u8 {
+    if mode == RedisMode::Standalone { DATABASES } else { 1 }
+}
 
 /// What a transaction keeps others from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,11 +71,13 @@ pub struct Plan {
     /// The keys that earlier tries used.
     keys: Vec<Name>,
     tries: u8,
+    /// What a command on all keys takes in, if not all that this node is master of.
+    scope: Option<Partitions>,
 }
 
 impl Plan {
-    pub fn new(mode: Mode, is_compound: bool) -> Self {
-        Self { mode, is_compound, keys: Vec::new(), tries: 0 }
+    pub fn new(mode: Mode, is_compound: bool, scope: Option<Partitions>) -> Self {
+        Self { mode, is_compound, keys: Vec::new(), tries: 0, scope }
     }
 }
 
@@ -84,7 +99,7 @@ pub struct Keyspace<'a> {
     service: &'a Service,
     slots: RefCell<IndexMap<Name, Slot, RandomState>>,
     /// The space, scan cursor and number of each slot that a scan has needed to know of.
-    ordered: RefCell<BTreeSet<(u8, u64, usize)>>,
+    ordered: RefCell<BTreeSet<(u8, Cursor, usize)>>,
     pager: Pager<'a>,
     mode: Mode,
     is_compound: bool,
@@ -93,6 +108,10 @@ pub struct Keyspace<'a> {
     pass: Option<Pass<'a>>,
     closure: Option<Closure<'a>>,
     table: Cell<Table>,
+    /// Another master may have changed it since.
+    has_stale_table: Cell<bool>,
+    hash_slot: Cell<Option<HashSlot>>,
+    scope: OnceCell<Partitions>,
     /// The empty spaces that it has given to databases.
     taken: RefCell<Vec<u8>>,
     /// The index has every commit from before it began.
@@ -117,6 +136,9 @@ impl<'a> Keyspace<'a> {
             pass: None,
             closure: None,
             table: Cell::default(),
+            has_stale_table: Cell::new(false),
+            hash_slot: Cell::new(None),
+            scope: plan.scope.clone().map_or_else(OnceCell::new, OnceCell::from),
             taken: RefCell::default(),
             is_index_complete: Cell::new(false),
             messages: RefCell::default(),

@@ -1,12 +1,9 @@
 //! How a key is named in storage.
 
-use crc::{CRC_16_XMODEM, Crc};
 use smallvec::SmallVec;
 
+use super::HashSlot;
 use crate::record::Digest;
-
-const SLOTS: u16 = 16384;
-static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
 
 /// A key, after the number of its space or of its database.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,21 +27,11 @@ impl Name {
 
     /// Its BLAKE3 hash, with its cluster slot written in so that four slots make a partition.
     pub fn digest(&self) -> Digest {
-        let mut digest = *blake3::hash(&self.0).as_bytes().first_chunk().expect("it is longer");
-        let slot = slot(self.key());
-        let start = slot >> 2 | (slot & 3) << 12 | u16::from(digest[1] >> 6) << 14;
-        digest[..2].copy_from_slice(&start.to_le_bytes());
-        Digest(digest)
+        let mut digest =
+            Digest(*blake3::hash(&self.0).as_bytes().first_chunk().expect("it is longer"));
+        HashSlot::of(self.key()).mark(&mut digest);
+        digest
     }
-}
-
-/// A key's slot in a Redis Cluster: that of its first `{tag}`, unless it has none or that is empty.
-fn slot(key: &[u8]) -> u16 {
-    let tag = memchr::memchr(b'{', key).and_then(|open| {
-        let rest = &key[open + 1..];
-        Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
-    });
-    CRC.checksum(tag.unwrap_or(key)) % SLOTS
 }
 
 /// The set of a space's keys. No Aerospike client can name it.
@@ -62,16 +49,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slots_are_those_of_redis_cluster() {
-        assert_eq!([slot(b"foo"), slot(b"123456789"), slot(b"")], [12182, 0x31c3, 0]);
-        assert_eq!([slot(b"a{foo}b{c}"), slot(b"{{foo}}")], [12182, slot(b"{foo")]);
-        assert_ne!(slot(b"{}{foo}"), 12182);
-    }
-
-    #[test]
     fn a_digest_keeps_its_stored_meaning() {
         let digest = Name::new(3, b"foo").digest();
         assert_eq!(digest.partition(), 12182 / 4);
+        assert_eq!(HashSlot::marked_on(&digest), HashSlot(12182));
         assert_eq!(digest.0[2..], blake3::hash(b"\x03foo").as_bytes()[2..20]);
     }
 }

@@ -64,6 +64,9 @@ impl Keyspace<'_> {
 
     /// The number of a key's slot. A key that was not declared is locked now, if it is free.
     pub(super) fn slot(&self, db: u8, key: &[u8]) -> Result<usize> {
+        if self.service.is_spread() {
+            self.confine(key)?;
+        }
         let name = self.name(db, key);
         if let Some(number) = self.slots.borrow().get_index_of(&name) {
             return Ok(number);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Name, Topic};
-use crate::engine::Ticket;
+use crate::engine::Tickets;
 use crate::redis::Reply;
 
 /// About what a waiting message takes besides its text.
@@ -17,8 +17,8 @@ pub struct Message {
     pub channel: Box<[u8]>,
     pub payload: Box<[u8]>,
     pub is_sharded: bool,
-    /// The flush of the transaction that published it.
-    pub after: Option<Ticket>,
+    /// Those of the transaction that published it.
+    pub after: Tickets,
 }
 
 /// A message on its way to one subscription.
@@ -86,10 +86,10 @@ impl Letter {
     /// Writes it once the write that it tells of is durable, and not at all if that fails.
     pub async fn deliver(&self, mut reply: Reply<'_>) {
         let Message { channel, payload, is_sharded, after } = &*self.message;
-        if let Some(ticket) = after
-            && ticket.outcome().await.is_err()
-        {
-            return;
+        for ticket in after {
+            if ticket.outcome().await.is_err() {
+                return;
+            }
         }
         if let Some(pattern) = &self.pattern {
             reply.push(4);

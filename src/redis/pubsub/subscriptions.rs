@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::{Name, PubSub, Topic};
+use crate::redis::Reply;
 use crate::redis::client::Peer;
 
 const MAX_BYTES: usize = 256 << 20;
@@ -52,6 +53,15 @@ impl Subscriptions {
         }
     }
 
+    /// Tells the client of a change, and how many of that kind it now has.
+    pub fn confirm(&self, mut reply: Reply<'_>, change: &str, topic: Topic, name: Option<&[u8]>) {
+        let [channels, patterns, shards] = self.counts();
+        reply.push(3);
+        reply.bulk(change.as_bytes());
+        reply.optional(name);
+        reply.integer(if topic == Topic::Shard { shards } else { channels + patterns });
+    }
+
     /// A message that raced with the end of its subscription would be taken for the next reply.
     pub fn drop_unwanted_mail(&self, peer: &Peer) {
         let sets = self.sets.as_deref();
@@ -60,8 +70,7 @@ impl Subscriptions {
 
     pub fn clear(&mut self, pubsub: &PubSub, peer: &Peer) {
         let Some(sets) = std::mem::take(self).sets else { return };
-        for (topic, names) in [Topic::Channel, Topic::Pattern, Topic::Shard].into_iter().zip(*sets)
-        {
+        for (topic, names) in Topic::ALL.into_iter().zip(*sets) {
             names.iter().for_each(|name| pubsub.leave(topic, name, peer));
         }
         self.drop_unwanted_mail(peer);

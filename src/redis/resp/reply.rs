@@ -3,9 +3,9 @@
 use crate::redis::{Abort, Result, number};
 
 /// The most output that may be gathered for one connection.
-const MAX_OUTPUT_BYTES: usize = 1 << 30;
+pub const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Protocol {
     #[default]
     Resp2 = 2,

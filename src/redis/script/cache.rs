@@ -15,7 +15,7 @@ const MAX_EVALUATED_SCRIPTS: usize = 500;
 /// About what a script takes besides its text.
 const OVERHEAD_BYTES: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Tenure {
     /// Given to `SCRIPT LOAD`, and kept until a flush.
     Loaded,
@@ -86,6 +86,13 @@ impl Cache {
             self.evictions.fetch_add(1, Relaxed);
         }
         Ok(())
+    }
+
+    pub fn visit(&self, mut visit: impl FnMut(&Script, Tenure)) {
+        let Shelves { loaded, evaluated } = &*self.shelves.read();
+        for (shelf, tenure) in [(loaded, Tenure::Loaded), (evaluated, Tenure::Evaluated)] {
+            shelf.entries.values().for_each(|entry| visit(&entry.script, tenure));
+        }
     }
 
     pub fn clear(&self) {

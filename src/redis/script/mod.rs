@@ -19,7 +19,7 @@ use std::cell::{Cell, RefCell};
 
 pub use self::cache::Tenure;
 pub use self::run::{check, run};
-pub use self::source::{Script, Sha};
+pub use self::source::{Declared, Script, Sha};
 use super::Protocol;
 
 /// What the threads that serve a namespace share about its scripts.

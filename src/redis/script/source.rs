@@ -35,7 +35,7 @@ impl Sha {
 }
 
 /// What a script says of itself.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Declared {
     Nothing,
     Writes,
@@ -47,8 +47,8 @@ pub struct Script {
     /// Unique in the process. Interpreters keep compiled scripts under it.
     pub(super) number: usize,
     /// Without the shebang, but with its line end, so that lines keep their numbers.
-    pub(super) code: Box<[u8]>,
-    pub(super) declared: Declared,
+    pub code: Box<[u8]>,
+    pub declared: Declared,
 }
 
 impl Script {
@@ -61,7 +61,6 @@ impl Script {
     }
 
     pub fn new(sha: Sha, text: &[u8]) -> Result<Self> {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
         let (declared, code) = if text.starts_with(b"#!") {
             let end =
                 memchr::memchr(b'\n', text).ok_or(Error::fixed("ERR Invalid script shebang"))?;
@@ -69,7 +68,12 @@ impl Script {
         } else {
             (Declared::Nothing, text)
         };
-        Ok(Self { sha, number: COUNT.fetch_add(1, Relaxed), code: code.into(), declared })
+        Ok(Self::from_parts(sha, declared, code))
+    }
+
+    pub fn from_parts(sha: Sha, declared: Declared, code: &[u8]) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        Self { sha, number: COUNT.fetch_add(1, Relaxed), code: code.into(), declared }
     }
 }
 

@@ -3,6 +3,7 @@
 //! The caller owns the socket. It calls [`Session::step`], sends the output, and does as told.
 
 mod gate;
+mod guest;
 mod waiting;
 
 use std::cell::RefCell;
@@ -18,9 +19,10 @@ use super::client::{Client, Replies};
 use super::command::{Flags, Request};
 use super::resp::{Limits, Malformed, Parser};
 use super::statistics::Figure;
-use super::{Reply, Service, executor};
+use super::{Reply, Service, executor, routing};
 use crate::engine::Worker;
 use gate::{Gate, Refusal};
+pub use guest::host;
 use waiting::Hold;
 
 /// The most requests that the executor is given at once.
@@ -113,7 +115,10 @@ impl<'a> Session<'a> {
                 }
                 // Input may have arrived while the last window was held up.
                 (None, Ok(false)) if self.parser.has_unread(input) => {}
-                (None, Ok(false)) => return Next::Wait,
+                (None, Ok(false)) => {
+                    self.client.has_waited_in_vain = false;
+                    return Next::Wait;
+                }
                 (None, Err(malformed)) => return self.refuse_input(malformed, output),
             }
         }
@@ -122,6 +127,9 @@ impl<'a> Session<'a> {
     /// Waits until `output` may be sent. On false it never may, as a write's outcome is unknown.
     pub async fn release(&mut self, output: &[u8]) -> bool {
         self.count(Figure::OutputBytes, output.len());
+        if self.client.must_wait_for_others(self.service) {
+            self.client.let_others_hear(self.service).await;
+        }
         executor::settle(&mut self.client).await
     }
 
@@ -163,7 +171,7 @@ impl<'a> Session<'a> {
                         let later = later.map_while(|it| gate.admit(&arguments[it]).ok());
                         batch.extend(later.take_while(Request::can_share));
                     }
-                    self.run_batch(&batch, output).await;
+                    self.done += self.run_batch(&batch, output).await;
                 }
                 Err(Refusal::Paused) => self.hold = Some(Hold::Paused),
                 Err(Refusal::Http) => return Some(self.refuse_input(Malformed::Http, output)),
@@ -185,13 +193,18 @@ impl<'a> Session<'a> {
     }
 
     /// `batch` is one request of any kind, or several that can share a transaction.
-    async fn run_batch(&mut self, mut batch: &[Request<'_>], output: &mut Vec<u8>) {
-        while let [first, ..] = batch {
+    /// Returns how many it has dealt with.
+    async fn run_batch(&mut self, batch: &[Request<'_>], output: &mut Vec<u8>) -> usize {
+        let mut done = 0;
+        while let rest @ [first, ..] = &batch[done..] {
             let (service, client, start) = (self.service, &mut self.client, output.len());
             client.peer.note_activity(first.command, service.uptime.seconds());
-            let ran = executor::run(service, self.worker, client, batch, output).await;
-            let (run, rest) = batch.split_at(ran.count);
-            (batch, self.done) = (rest, self.done + ran.count);
+            let ran = match service.cluster.is_some() || service.is_spread() {
+                true => Box::pin(routing::run(service, self.worker, client, rest, output)).await,
+                false => executor::run(service, self.worker, client, rest, output).await,
+            };
+            let run = &rest[..ran.count];
+            done += ran.count;
             let is_queuing = client.state.queued().is_some();
             if is_queuing || !first.can_share() {
                 client.update_profile();
@@ -199,15 +212,17 @@ impl<'a> Session<'a> {
                 self.has_queued_write = is_queuing && (self.has_queued_write || writes);
             }
             if let Some(blocked) = ran.blocked {
-                return self.block(blocked);
+                self.block(blocked);
+                break;
             }
             // A subscription is confirmed by a push, which `CLIENT REPLY` does not silence.
             let is_push = first.command.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);
             self.end_reply(if is_push { output.len() } else { start }, output);
             if output.len() >= SEND_BYTES {
-                return;
+                break;
             }
         }
+        done
     }
 
     /// Drops the reply that begins at `start`, if the client wants none.

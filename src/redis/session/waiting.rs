@@ -3,11 +3,15 @@
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use super::{Next, SEND_BYTES, Session};
 use crate::redis::Reply;
 use crate::redis::client::{Peer, Signals};
+use crate::redis::command::Request;
 use crate::redis::executor::Blocked;
+use crate::redis::keyspace::HashSlot;
+use crate::redis::pubsub::Topic;
 
 const UNBLOCKED: &[u8] = b"UNBLOCKED client unblocked via CLIENT UNBLOCK";
 const CLOSING: &[u8] = b"UNBLOCKED the connection is closing";
@@ -76,6 +80,12 @@ impl Session<'_> {
         {
             let error = signals.contains(Signals::UNBLOCK_WITH_ERROR).then_some(UNBLOCKED);
             self.end_hold(error, output).await;
+            if self.client.is_closing {
+                return Some(Next::Close);
+            }
+        }
+        if self.client.peer.lower(Signals::SLOT_MOVED).contains(Signals::SLOT_MOVED) {
+            self.leave_moved_channels(output);
         }
         // Only those here now, so that a flood cannot keep the client from unsubscribing.
         if self.owed_letters == 0 && self.client.peer.lower(Signals::MAIL).contains(Signals::MAIL) {
@@ -94,12 +104,45 @@ impl Session<'_> {
     }
 
     async fn end_hold(&mut self, error: Option<&[u8]>, output: &mut Vec<u8>) {
-        if let Some(Hold::Blocked { blocked, .. }) = self.hold.take() {
-            self.client.peer.lower(Signals::BLOCKED | UNBLOCKS);
-            let start = output.len();
-            blocked.finish(self.service, &mut self.client, output, error).await;
-            self.end_reply(start, output);
+        let Some(Hold::Blocked { mut blocked, .. }) = self.hold.take() else { return };
+        let signals = self.client.peer.lower(Signals::BLOCKED | UNBLOCKS);
+        let start = output.len();
+        if !blocked.finish(self.service, &mut self.client, output, error).await {
+            let mut reply = Reply::new(output, self.client.protocol);
+            match error {
+                Some(error) => reply.error(error),
+                None if signals.intersects(UNBLOCKS) => reply.null_array(),
+                None => return self.run_again(&blocked, output).await,
+            }
         }
+        self.end_reply(start, output);
+    }
+
+    /// Takes a displaced command to the present master of its keys.
+    async fn run_again(&mut self, blocked: &Blocked, output: &mut Vec<u8>) {
+        let request = Request { command: blocked.request.command, args: &blocked.request.args() };
+        self.client.state.waited = blocked.waited();
+        self.run_batch(&[request], output).await;
+        self.client.state.waited = Duration::ZERO;
+    }
+
+    /// As in Redis Cluster, the client is then to subscribe on the slot's new master.
+    fn leave_moved_channels(&mut self, output: &mut Vec<u8>) {
+        let (client, placement) = (&mut self.client, self.service.placement());
+        for name in client.subscriptions.names(Topic::Shard) {
+            if !placement.is_mine(HashSlot::of(&name).partition()) {
+                client.subscriptions.remove(
+                    &self.service.pubsub,
+                    &client.peer,
+                    Topic::Shard,
+                    &name,
+                );
+                let reply = Reply::new(output, client.protocol);
+                client.subscriptions.confirm(reply, "sunsubscribe", Topic::Shard, Some(&name));
+            }
+        }
+        client.subscriptions.drop_unwanted_mail(&client.peer);
+        client.update_profile();
     }
 }
 

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 pub use parameters::{PARAMETERS, Parameter};
 
 use super::notify::Class;
-use crate::config::{self, Redis};
+use crate::config::{self, Redis, RedisMode};
 use parameters::Kind;
 
 pub struct Settings {
@@ -46,6 +46,12 @@ struct Record {
 struct Facts<'a> {
     namespace: &'a config::Namespace,
     max_clients: usize,
+}
+
+impl Facts<'_> {
+    fn mode(&self) -> RedisMode {
+        self.namespace.redis.as_ref().map_or(RedisMode::Standalone, |it| it.mode)
+    }
 }
 
 impl Settings {
@@ -174,6 +180,11 @@ impl Settings {
         record.ignored.extend(ignored);
         self.put_in_force(wanted);
         Ok(())
+    }
+
+    pub fn set_keyspace_events(&self, keyspace_events: Class) {
+        let _record = self.record.lock();
+        self.put_in_force(Redis { keyspace_events, ..Redis::clone(&self.current()) });
     }
 
     fn put_in_force(&self, wanted: Redis) {

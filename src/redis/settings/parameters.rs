@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Facts;
 use super::syntax::{self, Parsed, bytes, count, show_switch, within};
-use crate::config::{Durability, EventClass, Redis};
+use crate::config::{Durability, EventClass, Redis, RedisMode};
 use crate::redis::resp::MAX_BULK_BYTES;
 
 pub struct Parameter {
@@ -105,11 +105,17 @@ pub const PARAMETERS: &[Parameter] = &[
     fixed(&["maxclients"], "set `proto-fd-max` in Drumlin's configuration file", |it| {
         it.max_clients.to_string()
     }),
-    fixed(&["databases"], CONSTANT, |_| crate::redis::DATABASES.to_string()),
+    fixed(&["databases"], CONSTANT, |it| crate::redis::keyspace::databases(it.mode()).to_string()),
     fixed(&["proto-max-bulk-len"], CONSTANT, |_| MAX_BULK_BYTES.to_string()),
     fixed(&["timeout"], "Drumlin does not close idle connections", zero),
-    fixed(&["cluster-enabled"], CONSTANT, |_| show_switch(false)),
-    fixed(&["min-replicas-to-write", "min-slaves-to-write"], "a lone node has no replicas", zero),
+    fixed(&["cluster-enabled"], "set `redis-mode` in Drumlin's configuration file", |it| {
+        show_switch(it.mode() == RedisMode::Cluster)
+    }),
+    fixed(
+        &["min-replicas-to-write", "min-slaves-to-write"],
+        "set `min-in-sync` in Drumlin's configuration file",
+        |it| (it.namespace.min_in_sync - 1).to_string(),
+    ),
     ignored_number(&["hash-max-listpack-entries", "hash-max-ziplist-entries"], "512"),
     ignored_size(&["hash-max-listpack-value", "hash-max-ziplist-value"], "64"),
     ignored_number(&["list-max-listpack-size", "list-max-ziplist-size"], "-2"),

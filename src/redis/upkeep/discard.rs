@@ -1,9 +1,11 @@
 //! Deleting keys that are known only by their digests.
 
+use std::collections::BTreeSet;
+
 use futures_util::{StreamExt, stream};
 
 use crate::config::Eviction;
-use crate::engine::{Error, Found, Intent, Loaded, OpenTransaction, Worker};
+use crate::engine::{Error, Found, Intent, Loaded, Lock, OpenTransaction, WhenHot, Worker};
 use crate::record::Digest;
 use crate::redis::Service;
 use crate::redis::keyspace::{Name, database_of, space_of};
@@ -14,7 +16,10 @@ const READS_AT_ONCE: usize = 96;
 
 #[derive(Clone, Copy)]
 pub enum Reason {
-    Flushed,
+    /// Their spaces were retired in this era.
+    Retired(u64),
+    /// A client waits until all of them are gone.
+    Erased,
     Evicted(Eviction),
     /// Only those that have.
     Expired,
@@ -34,8 +39,8 @@ enum Fate {
     Goes(Option<Loaded>),
 }
 
-/// Deletes those of the keys that no one is using, with their pages, and announces it. Returns
-/// once the index shows it.
+/// Deletes keys with their pages, and announces it. Unless they are to be erased, it leaves those
+/// that are in use or another master's. Returns once the index and the replicas show it.
 pub async fn discard(
     service: &Service,
     worker: &Worker,
@@ -43,14 +48,23 @@ pub async fn discard(
     reason: Reason,
 ) -> Result<Discarded, Error> {
     let event = match reason {
-        Reason::Flushed => None,
+        Reason::Retired(_) | Reason::Erased => None,
         Reason::Evicted(_) => Some((Class::EVICTED, "evicted")),
         Reason::Expired => Some((Class::EXPIRED, "expired")),
     };
     let event = event.filter(|(class, _)| service.settings.notifies(*class));
-    let transaction = service.namespace().begin(worker);
-    let idle = digests.iter().filter(|digest| transaction.lock_if_idle(**digest));
-    let fates = stream::iter(idle).map(async |digest| {
+    let (namespace, is_erasing) = (service.namespace(), matches!(reason, Reason::Erased));
+    let mut transaction = namespace.begin(worker);
+    let is_outdated = matches!(reason, Reason::Retired(era) if era != namespace.era());
+    if is_outdated || !service.shared.spaces.are_current(namespace) {
+        return Err(Error::NotMaster);
+    }
+    if is_erasing {
+        let in_order = BTreeSet::from_iter(digests.iter().copied());
+        transaction.lock(in_order.into_iter(), Lock::Exclusive, WhenHot::Wait).await?;
+    }
+    let locked = digests.iter().filter(|digest| is_erasing || transaction.lock_if_idle(**digest));
+    let fates = stream::iter(locked).map(async |digest| {
         let found = transaction.find(digest);
         (*digest, judge(&transaction, digest, &found, reason, event.is_some()).await, found)
     });
@@ -75,15 +89,20 @@ pub async fn discard(
         }
     }
     transaction.commit(Intent::Remove).await?;
+    let tickets = transaction.tickets();
     if let Some((class, event)) = event {
-        let (table, tickets) = (service.shared.spaces.table(), transaction.tickets());
+        let table = service.shared.spaces.table();
         for name in names {
             if let Some(db) = database_of(&table, name.number()) {
-                notify::announce(service, class, event, db, name.key(), tickets.last());
+                notify::announce(service, class, event, db, name.key(), &tickets);
             }
         }
     }
-    transaction.publish().await.map(|()| discarded)
+    transaction.publish().await?;
+    for ticket in &tickets {
+        ticket.outcome().await?;
+    }
+    Ok(discarded)
 }
 
 /// The key may have been rewritten since it was picked.
@@ -111,6 +130,7 @@ async fn judge(
         },
         Err(_) if is_for_expiry => Fate::ExpiresAt(u64::MAX),
         Err(Error::Damaged) => Fate::Goes(None),
+        Err(_) if matches!(reason, Reason::Erased) => Fate::Goes(None),
         Ok(None) | Err(_) => Fate::Stays,
     }
 }

@@ -1,12 +1,19 @@
-//! A Redis namespace's background work: evicting, announcing expiry, and emptying flushed spaces.
+//! A Redis namespace's background work: evicting, announcing expiry, emptying flushed spaces, and
+//! keeping in touch with other nodes.
 
 mod discard;
 mod expiry;
+mod mastery;
+
+use std::time::Duration;
+
+use tokio::time::sleep;
 
 pub use self::expiry::hold_expired_if_wanted;
-use super::Service;
 use super::keyspace::{set_of, space_of};
-use crate::engine::{Listed, Pace, Worker};
+use super::placement::Partitions;
+use super::{Service, bus, link};
+use crate::engine::{Error, Listed, Pace, Worker};
 use crate::record::{Digest, PARTITIONS};
 use discard::{Reason, discard};
 
@@ -15,12 +22,31 @@ const SLICE_ENTRIES: usize = 1024;
 const BATCH_KEYS: usize = 1024;
 /// Flushing waits when fewer spaces than this are empty.
 const SPARE_SPACES: usize = 64;
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
 /// Does a worker's share. Ends when the namespace is closed.
 pub async fn run_on(service: &Service, worker: &Worker) {
-    if worker.number + 1 != service.engine.workers() {
-        return;
-    }
+    let is_last = worker.number + 1 == service.engine.workers();
+    let for_keys = async {
+        if is_last {
+            look_after_keys(service, worker).await;
+        }
+    };
+    // This outlasts a failed store, whose node still serves its clients.
+    let for_cluster = async {
+        let Some(cluster) = &service.cluster else { return };
+        tokio::select! {
+            biased;
+            () = service.engine.closing() => {}
+            () = link::keep_idle(service, worker) => {}
+            () = bus::run(service, cluster, worker), if is_last => {}
+            () = mastery::follow(service, cluster, worker), if is_last => {}
+        }
+    };
+    tokio::join!(biased; for_keys, for_cluster);
+}
+
+async fn look_after_keys(service: &Service, worker: &Worker) {
     let evict = async |digests: Vec<Digest>, policy| {
         Ok(discard(service, worker, &digests, Reason::Evicted(policy)).await?.count)
     };
@@ -42,34 +68,59 @@ pub async fn keep_up_with_flushes(service: &Service) {
     let is_roomy = || !store.space().reaches(50) && !store.memory().reaches(50);
     let emptied = spare
         .wait_for(|it| it.retired.is_empty() || (it.empty.len() >= SPARE_SPACES && is_roomy()));
+    let deposed = async {
+        while service.namespace().serves(0) {
+            sleep(BETWEEN_TRIES).await;
+        }
+    };
     tokio::select! {
         biased;
         _ = emptied => {}
+        () = deposed => {}
         () = store.stopping() => {}
     }
+}
+
+/// Deletes every key of some partitions.
+pub async fn erase(service: &Service, worker: &Worker, scope: &[u16]) -> Result<(), Error> {
+    let (mut walk, mut has_begun) = (Walk::over(service, worker, scope.to_vec()), false);
+    while let Some(digests) = walk.next_batch(|it| space_of(it.summary.set).is_some()).await {
+        match discard(service, worker, &digests, Reason::Erased).await {
+            Ok(_) => has_begun = true,
+            // The master takes it from there.
+            Err(error) if error == Error::NotMaster || !has_begun => return Err(error),
+            Err(_) => return Err(Error::OutcomeUnknown),
+        }
+    }
+    Ok(())
 }
 
 async fn empty_retired_spaces(service: &Service, worker: &Worker) {
     let (store, spare) = (service.namespace().store(), &service.shared.spaces.spare);
     let mut changes = spare.subscribe();
-    while let Ok(retired) =
-        changes.wait_for(|it| !it.retired.is_empty()).await.map(|it| it.retired.clone())
+    while let Ok((retired, era)) =
+        changes.wait_for(|it| !it.retired.is_empty()).await.map(|it| (it.retired.clone(), it.era))
     {
         let is_retired =
             |it: &Listed<'_>| space_of(it.summary.set).is_some_and(|it| retired.contains(&it));
         let mut walk = Walk::new(service, worker);
         while let Some(digests) = walk.next_batch(is_retired).await {
             // What could not be deleted is still counted, and so is tried again.
-            let _ = discard(service, worker, &digests, Reason::Flushed).await;
+            let discarded = discard(service, worker, &digests, Reason::Retired(era)).await;
+            if matches!(discarded, Err(Error::NotMaster)) {
+                break;
+            }
         }
         let (emptied, left): (Vec<_>, Vec<_>) =
             retired.iter().partition(|space| store.set_usage(&set_of(**space)).objects == 0);
         spare.send_modify(|spare| {
-            spare.retired.retain(|space| !emptied.contains(space));
-            spare.empty.extend(emptied);
+            if spare.era == era {
+                spare.retired.retain(|space| !emptied.contains(space));
+                spare.empty.extend(emptied);
+            }
         });
         if !left.is_empty() {
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            sleep(BETWEEN_TRIES).await;
         }
     }
 }
@@ -79,12 +130,21 @@ struct Walk<'a> {
     service: &'a Service,
     worker: &'a Worker,
     from: Option<Digest>,
+    later: std::vec::IntoIter<u16>,
     pace: Pace,
 }
 
 impl<'a> Walk<'a> {
+    /// Over the partitions that this node serves.
     fn new(service: &'a Service, worker: &'a Worker) -> Self {
-        Self { service, worker, from: Some(Digest::from_prefix(0)), pace: Pace::default() }
+        let namespace = service.namespace();
+        let served = (0..PARTITIONS as u16).filter(|it| namespace.serves(usize::from(*it)));
+        Self::over(service, worker, served.collect())
+    }
+
+    fn over(service: &'a Service, worker: &'a Worker, partitions: Partitions) -> Self {
+        let mut later = partitions.into_iter();
+        Self { service, worker, from: later.next().map(start_of), later, pace: Pace::default() }
     }
 
     /// The next records that pass a test, or `None` at the end.
@@ -99,10 +159,13 @@ impl<'a> Walk<'a> {
                 digests.extend(test(&listed).then_some(listed.digest));
                 passed += 1;
             });
-            let following = Some(from.partition() + 1).filter(|number| *number < PARTITIONS);
-            self.from = next.or(following.map(|number| Digest::from_prefix(number as u32)));
+            self.from = next.or_else(|| self.later.next().map(start_of));
             self.pace.spend(passed, store, &self.worker.disk).await;
         }
         Some(digests).filter(|digests| !digests.is_empty())
     }
+}
+
+fn start_of(partition: u16) -> Digest {
+    Digest::from_prefix(partition.into())
 }

@@ -40,6 +40,6 @@ pub async fn answer(channel: Channel, responder: &Responder, worker: &Worker) ->
     match responder {
         Responder::Replication(cluster) => Box::pin(cluster.serve_master(worker, channel)).await,
         Responder::Aerospike(service) => Box::pin(service.serve_node(worker, channel)).await,
-        Responder::Redis(_service) => Err(io::ErrorKind::Unsupported.into()),
+        Responder::Redis(service) => Box::pin(service.serve_node(worker, channel)).await,
     }
 }

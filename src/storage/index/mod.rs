@@ -80,7 +80,8 @@ impl Tree {
         if meta.set != PAGE_SET_ID {
             let SetUsage { objects, expiring } = &mut self.keys;
             *objects = objects.wrapping_add_signed(sign);
-            *expiring = expiring.wrapping_add_signed(sign * i64::from(meta.expiry != ExpiryClass::NEVER));
+            *expiring =
+                expiring.wrapping_add_signed(sign * i64::from(meta.expiry != ExpiryClass::NEVER));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::redis::command::Call;
 use crate::redis::command::arguments::{self, is};
-use crate::redis::keyspace::DATABASES;
+use crate::redis::keyspace::databases;
 use crate::redis::{Error, Result};
 
 pub async fn dbsize(call: &mut Call<'_>) -> Result<()> {
@@ -16,7 +16,7 @@ pub async fn flushdb(call: &mut Call<'_>) -> Result<()> {
 }
 
 pub async fn flushall(call: &mut Call<'_>) -> Result<()> {
-    flush(call, 0..DATABASES).await
+    flush(call, 0..databases(call.service.mode)).await
 }
 
 async fn flush(call: &mut Call<'_>, numbers: impl IntoIterator<Item = u8>) -> Result<()> {
@@ -33,21 +33,22 @@ async fn flush(call: &mut Call<'_>, numbers: impl IntoIterator<Item = u8>) -> Re
 }
 
 pub async fn swapdb(call: &mut Call<'_>) -> Result<()> {
+    call.refuse_if_spread()?;
     let index =
         |at: usize, text| arguments::small_integer(call.args[at]).or(Err(Error::fixed(text)));
     let first = index(1, "ERR invalid first DB index")?;
     let second = index(2, "ERR invalid second DB index")?;
-    call.keyspace.swap(numbered(first)?, numbered(second)?).await?;
+    call.keyspace.swap(numbered(call, first)?, numbered(call, second)?).await?;
     call.reply.ok();
     Ok(())
 }
 
 /// The database that an argument names.
-pub fn parse(argument: &[u8]) -> Result<u8> {
-    numbered(arguments::small_integer(argument)?)
+pub fn parse(call: &Call<'_>, argument: &[u8]) -> Result<u8> {
+    numbered(call, arguments::small_integer(argument)?)
 }
 
-fn numbered(index: i32) -> Result<u8> {
-    let number = u8::try_from(index).ok().filter(|&number| number < DATABASES);
+fn numbered(call: &Call<'_>, index: i32) -> Result<u8> {
+    let number = u8::try_from(index).ok().filter(|&number| number < databases(call.service.mode));
     number.ok_or(Error::fixed("ERR DB index is out of range"))
 }

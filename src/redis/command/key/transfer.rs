@@ -33,8 +33,9 @@ async fn rename_key(db: Db<'_>, from: &[u8], to: &[u8], may_replace: bool) -> Re
 }
 
 pub async fn move_to_database(call: &mut Call<'_>) -> Result<()> {
+    call.refuse_if_spread()?;
     let (db, key) = (call.db(), call.args[1]);
-    let to_db = call.keyspace.db(database::parse(call.args[2])?);
+    let to_db = call.keyspace.db(database::parse(call, call.args[2])?);
     if to_db.number() == db.number() {
         return Err(SAME);
     }
@@ -55,7 +56,7 @@ pub async fn copy(call: &mut Call<'_>) -> Result<()> {
         if is(word, "REPLACE") {
             may_replace = true;
         } else if is(word, "DB") {
-            to_db = call.keyspace.db(database::parse(options.next().ok_or(Error::SYNTAX)?)?);
+            to_db = call.keyspace.db(database::parse(call, options.next().ok_or(Error::SYNTAX)?)?);
         } else {
             return Err(Error::SYNTAX);
         }
