@@ -137,6 +137,10 @@ impl Keeper {
         if let (false, Some(refusal)) = (store.supply.restock(delivery), refusal) {
             warn!(%refusal, "a file cannot grow; the namespace makes do with the space it has");
         }
+        // Whoever wants a block would only ask for another round.
+        if !is_last && store.time.awaits_cluster() {
+            return Ok(());
+        }
         store.wake_writers();
         store.supply.restock_bell.notify_waiters();
         if has_news && store.supply.pressure() > Pressure::None {
