@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use crate::admin::{Action, Client};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// The node's admin address
     #[arg(long, global = true, value_name = "HOST:PORT", default_value = "127.0.0.1:8081")]
