@@ -10,15 +10,15 @@ use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::rt::deterministic_rng::DeterministicRng;
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
-use openraft::{RaftNetworkFactory, RaftNetworkV2, SnapshotPolicy, TokioRuntime};
+use openraft::{RaftNetworkFactory, RaftNetworkV2, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Timing;
 use super::links::Links;
 use super::machine::{Machine, Verdict};
+use super::runtime::Runtime;
 use super::wire::{Appended, Call, RaftCall};
 use crate::cluster::map::NodeId;
 
@@ -29,9 +29,6 @@ pub const STATE_VERSION: u16 = 1;
 
 /// The entries between snapshots, and the most that one message carries.
 const ENTRIES: u64 = 64;
-
-/// Its timeouts come from a seed, so that a simulation can be replayed.
-pub type Runtime = DeterministicRng<TokioRuntime>;
 
 openraft::declare_raft_types!(
     pub Types: D = Sealed, R = Verdict, NodeId = Seat, Node = (), AsyncRuntime = Runtime,

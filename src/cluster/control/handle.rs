@@ -158,10 +158,10 @@ impl Control {
         if node == self.cluster.me {
             return Ok(self.cluster.answer(question).await);
         }
-        let (call, mut maps) = (Call::Ask(question), self.cluster.watch());
+        let call = Call::Ask(question);
         tokio::select! {
             biased;
-            _ = maps.wait_for(|map| !map.is_up(node)) => Err(Refusal(format!("node {node} is down"))),
+            () = self.until_map(|map| !map.is_up(node)) => Err(Refusal(format!("node {node} is down"))),
             answer = self.links.call(node, &call, ANSWER_PATIENCE) => {
                 answer.map_err(|error| Refusal(format!("no answer from node {node}: {error}")))
             }

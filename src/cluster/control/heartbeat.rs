@@ -65,14 +65,14 @@ impl Member {
     /// Keeps a heartbeat going to each other member, and reviews what they show.
     pub(super) async fn keep_in_touch(&self, control: &Control) -> Infallible {
         let (mut beats, mut beaten) = (FuturesUnordered::new(), BTreeSet::new());
-        let (mut ticks, mut maps) = (interval(control.timing.beat), control.cluster.watch());
+        let mut ticks = interval(control.timing.beat);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
                 Some(node) = beats.next() => { beaten.remove(&node); }
                 _ = ticks.tick() => self.review(control),
-                _ = maps.changed() => {}
+                () = control.news.notified() => {}
             }
             let mut peers: BTreeSet<_> = control.cluster.map().nodes.keys().copied().collect();
             peers.extend(self.membership().nodes().map(|(seat, ())| seat.node));
@@ -120,7 +120,7 @@ impl Member {
 
     async fn beat_on_one_line(&self, control: &Control, node: NodeId) -> io::Result<()> {
         let Control { cluster, timing, links, .. } = control;
-        let (mut line, mut maps) = (links.connect(node).await?, cluster.watch());
+        let mut line = links.connect(node).await?;
         while self.peers.borrow().contains(&node) {
             let (asked, asked_ms) = (Instant::now(), cluster.leases.now_ms());
             let version = cluster.map().version;
@@ -139,7 +139,7 @@ impl Member {
                 self.hearing.borrow_mut().note(node, echo);
             }
             // A takeover waits for word that the old master has the new map.
-            let newer = maps.wait_for(|map| map.version > version);
+            let newer = control.until_map(|map| map.version > version);
             if timeout_at(asked + timing.beat, newer).await.is_ok() {
                 sleep_until(asked + timing.beat / 10).await;
             }

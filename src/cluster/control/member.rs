@@ -54,11 +54,12 @@ impl Member {
         for founder in charter.founders.iter().filter(|_| journal.saved().snapshot.is_none()) {
             links.learn(founder.registration.node, &founder.registration.addresses.fabric, false);
         }
-        let follower = Arc::clone(cluster);
+        let (follower, news) = (Arc::clone(cluster), Rc::clone(&control.news));
         let machine = Machine::new(Rc::clone(journal), move |map| {
             let last = follower.map();
             if map.version >= last.version.max(1) && !Arc::ptr_eq(map, &last) {
                 follower.follow(Arc::clone(map));
+                news.notify_waiters();
             }
         })?;
         let (agreed, seat) = (machine.agreed(), control.seat());
@@ -118,8 +119,8 @@ impl Member {
 
     async fn stay_registered(&self, control: &Control) -> anyhow::Result<Infallible> {
         let Control { cluster, timing, .. } = control;
-        let is_known = |map: &Arc<Map>| map.knows(cluster.me, cluster.incarnation);
-        let (mut maps, mut is_due) = (cluster.watch(), false);
+        let is_known = |map: &Map| map.knows(cluster.me, cluster.incarnation);
+        let mut is_due = false;
         loop {
             let map = cluster.map();
             let listed = map.nodes.get(&cluster.me).map(|it| it.incarnation);
@@ -139,7 +140,7 @@ impl Member {
                 let proposal = Proposal::Register(Box::new(control.application()));
                 match self.submit(control, proposal).await {
                     Verdict::Done => {
-                        let _ = timeout(timing.timeout, maps.wait_for(is_known)).await;
+                        let _ = timeout(timing.timeout, control.until_map(is_known)).await;
                         self.is_disowned.set(false);
                         is_due = false;
                     }

@@ -16,6 +16,7 @@ mod log;
 mod machine;
 mod member;
 mod recover;
+mod runtime;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -27,8 +28,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use tokio::sync::mpsc;
+use anyhow::{Context, anyhow, ensure};
+use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -39,8 +40,8 @@ pub use wire::Traffic;
 
 use super::Cluster;
 use super::fabric::Channel;
+use super::map::Map;
 use crate::io::Io;
-use consensus::Runtime;
 use handle::Errand;
 use journal::Journal;
 use links::Links;
@@ -60,20 +61,21 @@ pub async fn run(
     mut incoming: mpsc::Receiver<Channel>,
 ) -> anyhow::Error {
     let mut errands = cluster.control.take_errands();
-    let lives = async {
-        loop {
+    loop {
+        let life = async {
             let control = Control::open(&cluster, &io, &folder).await?;
             control.run(&mut incoming, &mut errands).await?;
             // What it has served, it served by a map that the recovered cluster may never have had.
-            if control.was_known.get() {
-                bail!("the cluster was recovered on another node; start this one again to rejoin");
-            }
+            ensure!(
+                !control.was_known.get(),
+                "the cluster was recovered on another node; start this one again to rejoin"
+            );
+            Ok(())
+        };
+        if let Err(error) = Box::pin(life).await {
+            return error;
         }
-    };
-    let Err::<(), _>(error) = Runtime::scope(fastrand::u64(..), Box::pin(lives)).await else {
-        unreachable!("it ends only with an error")
-    };
-    error
+    }
 }
 
 /// What a node has whether or not it has found its cluster.
@@ -83,6 +85,8 @@ struct Control {
     journal: Rc<Journal>,
     links: Rc<Links>,
     time: Timekeeper,
+    /// Rung for each map. Unlike [`Cluster::watch`], it wakes in an order that can be replayed.
+    news: Rc<Notify>,
     /// The id of the cluster that it is ready to found.
     pledge: Cell<Option<u128>>,
     member: OnceCell<Member>,
@@ -110,6 +114,7 @@ impl Control {
             journal: Rc::new(journal.with_context(|| format!("cannot use {folder}"))?),
             links: Rc::new(Links::new(Arc::clone(cluster), io.clone(), timeout)),
             time: Timekeeper::new(Arc::clone(cluster)),
+            news: Rc::default(),
             pledge: Cell::default(),
             member: OnceCell::new(),
             was_known: Cell::default(),
@@ -141,6 +146,12 @@ impl Control {
         let charter = self.find_cluster().await?;
         let member = Member::start(self, charter).await?;
         self.member.get_or_init(|| member).serve(self).await
+    }
+
+    async fn until_map(&self, test: impl Fn(&Map) -> bool) {
+        while !test(&self.cluster.map()) {
+            self.news.notified().await;
+        }
     }
 
     /// Tells the operator what keeps this node from serving.

@@ -6,7 +6,7 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{StorageError, Vote};
 use tokio::task::{LocalSet, spawn_local};
 
-use super::consensus::{Runtime, STATE_VERSION, Sealed, Seat, Types};
+use super::consensus::{STATE_VERSION, Sealed, Seat, Types};
 use super::folder::{StateFolder, Update};
 use super::journal::{Change, Journal, Saved};
 use super::log::Log;
@@ -37,7 +37,7 @@ impl StoreBuilder<Types, Log, Machine> for Stores {
 #[tokio::test(start_paused = true)]
 async fn the_storage_passes_openrafts_suite() {
     let suite = Box::pin(Suite::test_all(Stores));
-    LocalSet::new().run_until(Runtime::scope(0, suite)).await.unwrap();
+    LocalSet::new().run_until(suite).await.unwrap();
 }
 
 #[tokio::test]
