@@ -144,6 +144,16 @@ impl ControlThread {
     }
 }
 
+/// Gives `decide` the cluster state of a stopped node, which cannot start meanwhile.
+pub fn recover(
+    config: &Config,
+    decide: impl FnOnce(control::Recovery) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let directory = WorkDirectory::claim(&config.service.work_directory)?;
+    let folder = StateFolder::At(directory.cluster_folder());
+    decide(control::Recovery::read(folder, directory.node_id()?)?)
+}
+
 async fn control_plane(
     cluster: &Arc<Cluster>,
     io: &Io,

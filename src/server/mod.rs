@@ -29,6 +29,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
+pub use membership::recover;
 pub use stores::{blank_device, check, format, inspect};
 
 use crate::admin::{self, Health};

@@ -23,7 +23,7 @@ use tracing::{info, warn};
 
 pub use alarms::{Alarm, AlarmKind, log_alarms};
 pub use check::{Check, Difference, Findings};
-pub use operation::Operation;
+pub use operation::{Operation, find_node};
 pub use status::{NamespaceStatus, NodeState, NodeStatus, Rebalance, Status, StoreStatus};
 
 use super::{Failure, Node, Outcome, failure, refuse_web_pages};

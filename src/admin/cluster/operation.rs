@@ -104,7 +104,7 @@ fn lost_shards(map: &Map) -> usize {
 }
 
 /// The member with this name, or else the only one at this fabric address.
-fn find_node(map: &Map, text: &str) -> Result<NodeId, Refusal> {
+pub fn find_node(map: &Map, text: &str) -> Result<NodeId, Refusal> {
     let named = u64::from_str_radix(text, 16).ok().map(NodeId);
     let matches =
         map.nodes.iter().filter(|it| Some(*it.0) == named || it.1.addresses.fabric == text);

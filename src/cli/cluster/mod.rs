@@ -1,6 +1,7 @@
 //! `drumlin cluster`: looking after a cluster, through any of its nodes.
 
 mod drain;
+mod recover;
 mod status;
 
 use clap::{ArgGroup, Subcommand};
@@ -60,6 +61,8 @@ enum Command {
     },
     /// Serve shards that have lost every copy in sync again, from what is left of them
     AcceptLoss,
+    /// Make a stopped node lead alone, when a majority of the voters is gone for good
+    Recover(recover::Arguments),
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -69,6 +72,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Drain { node, wait: true, .. } => return drain::run(&client, &node),
         Command::Drain { node, cancel, .. } => Operation::Drain { node, cancel },
         Command::Remove { node, accept_loss } => Operation::Remove { node, accept_loss },
+        Command::Recover(arguments) => return recover::run(arguments),
         Command::Pause => Operation::Pause {},
         Command::Resume => Operation::Resume {},
         Command::Rate { size, .. } => Operation::Rate { bytes_per_second: size },
