@@ -178,13 +178,6 @@ impl<'a> OpenTransaction<'a> {
         found
     }
 
-    /// Has what the index showed of a partition as a whole count among its reads.
-    pub fn note_listing(&self, partition: usize) {
-        if self.namespace.replication().is_some() {
-            self.seen.borrow_mut().push(Digest::from_prefix(partition as u32));
-        }
-    }
-
     /// The record that a lookup found, unless it is deleted or has expired.
     pub async fn load(&self, digest: &Digest, found: &Found) -> Result<Option<Loaded>, Error> {
         self.namespace.load(self.worker, digest, found, || self.now_ms()).await
@@ -233,6 +226,12 @@ impl<'a> OpenTransaction<'a> {
         let Some(replication) = self.namespace.replication() else { return Ok(()) };
         let follow = &mut |receipt: &Receipt| self.follow_copy(receipt);
         self.seen.take().iter().try_for_each(|digest| replication.confirm(digest, self.era, follow))
+    }
+
+    /// Like [`confirm`](Self::confirm), after counting or listing the records of a partition.
+    pub fn confirm_listing(&self, partition: usize) -> Result<(), Error> {
+        let Some(replication) = self.namespace.replication() else { return Ok(()) };
+        replication.confirm_all(partition, self.era, &mut |receipt| self.follow_copy(receipt))
     }
 
     /// Confirms its reads, and hands the writes so far to the log, as one atomic commit. It may

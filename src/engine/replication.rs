@@ -89,6 +89,14 @@ pub trait Replication: Send + Sync {
         follow: &mut dyn FnMut(&Receipt),
     ) -> Result<(), Error>;
 
+    /// Like [`confirm`](Self::confirm), for every key that a partition has or lacks.
+    fn confirm_all(
+        &self,
+        partition: usize,
+        era: u64,
+        follow: &mut dyn FnMut(&Receipt),
+    ) -> Result<(), Error>;
+
     /// What writers must wait for while a replica is not keeping up.
     fn congestion(&self) -> Option<BoxFuture<'_, ()>>;
 

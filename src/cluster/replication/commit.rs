@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use tokio::sync::oneshot;
 
 use super::Replicated;
+use super::gate::Gate;
 use super::mend::Errand;
 use super::shard::{Role, Shard};
 use super::span::Point;
@@ -22,6 +23,11 @@ pub struct Part<'a> {
 }
 
 impl Replicated {
+    fn open_gate(&self, partition: usize, era: u64) -> Result<MutexGuard<'_, Gate>, Error> {
+        let gate = self.gates[partition].lock();
+        gate.is_open(era, || self.local.leases.now_ms()).then_some(gate).ok_or(Error::NotMaster)
+    }
+
     /// Locks the shards of some records, in order.
     pub(super) fn lock_parts<'a>(&'a self, records: &'a [OwnedRecord]) -> SmallVec<[Part<'a>; 1]> {
         let numbered = records.iter().map(|it| (self.shard_of(it.digest().partition()), it));
@@ -51,11 +57,17 @@ impl Replication for Replicated {
         era: u64,
         follow: &mut dyn FnMut(&Receipt),
     ) -> Result<(), Error> {
-        let mut gate = self.gates[digest.partition()].lock();
-        if !gate.is_open(era, || self.local.leases.now_ms()) {
-            return Err(Error::NotMaster);
-        }
-        gate.receipts(Point::of(digest)).for_each(follow);
+        self.open_gate(digest.partition(), era)?.receipts(Some(Point::of(digest))).for_each(follow);
+        Ok(())
+    }
+
+    fn confirm_all(
+        &self,
+        partition: usize,
+        era: u64,
+        follow: &mut dyn FnMut(&Receipt),
+    ) -> Result<(), Error> {
+        self.open_gate(partition, era)?.receipts(None).for_each(follow);
         Ok(())
     }
 

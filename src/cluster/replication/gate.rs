@@ -40,11 +40,12 @@ impl Gate {
         }
     }
 
-    /// The receipts that a reader of a key must wait for. One that failed no longer counts, since
-    /// the gate opened again only after the copies had been made to agree.
-    pub fn receipts(&mut self, point: Point) -> impl Iterator<Item = &Receipt> {
+    /// The receipts that a reader of a key, or of all, must wait for. One that failed no longer
+    /// counts, since the gate opened again only after the copies had been made to agree.
+    pub fn receipts(&mut self, point: Option<Point>) -> impl Iterator<Item = &Receipt> {
         self.prune();
-        let its = self.pending.iter().filter(move |(offset, _)| *offset == point.offset());
+        let its =
+            self.pending.iter().filter(move |it| point.is_none_or(|point| it.0 == point.offset()));
         its.map(|(_, receipt)| receipt).filter(|receipt| !receipt.is_resolved())
     }
 

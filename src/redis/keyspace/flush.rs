@@ -40,9 +40,7 @@ impl Db<'_> {
             return Err(Abort::Refused(CROSS_SLOT.into()).into());
         }
         self.indexed_keys().await?;
-        transaction.confirm()?;
         upkeep::erase(keyspace.service, transaction.worker(), scope).await?;
-        scope.iter().for_each(|partition| transaction.note_listing(usize::from(*partition)));
-        Ok(())
+        keyspace.confirm_scope()
     }
 }

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::slot::Slot;
 use super::{Cursor, Db, HashSlot, Mode, Name, set_of};
 use crate::engine::{Error, Listed};
-use crate::record::{Digest, PARTITIONS};
+use crate::record::Digest;
 use crate::redis::error::Result;
 use crate::redis::value::{Kind, Tag};
 
@@ -44,16 +44,12 @@ impl Db<'_> {
     /// How many of its keys the index has, once that shows every earlier commit.
     pub(super) async fn indexed_keys(self) -> Result<u64> {
         self.await_index().await?;
-        let transaction = self.keyspace.transaction();
-        let Some(scope) = self.keyspace.scope()? else {
-            (0..PARTITIONS).for_each(|partition| transaction.note_listing(partition));
-            return Ok(transaction.store().set_usage(&set_of(self.space())).objects);
+        let store = self.keyspace.transaction().store();
+        let count = match self.keyspace.scope()? {
+            Some(scope) => scope.iter().map(|it| store.keys_in(usize::from(*it)).objects).sum(),
+            None => store.set_usage(&set_of(self.space())).objects,
         };
-        let count = |&partition: &u16| {
-            transaction.note_listing(partition.into());
-            transaction.store().keys_in(partition.into()).objects
-        };
-        Ok(scope.iter().map(count).sum())
+        self.keyspace.confirm_scope().map(|()| count)
     }
 
     /// About `count` keys from `cursor` on, and the next cursor, which is 0 at the end.
@@ -131,7 +127,7 @@ impl Db<'_> {
                 digests.extend(is_wanted(&listed).then_some(listed.digest));
                 passed += 1;
             });
-            transaction.note_listing(from.partition());
+            transaction.confirm_listing(from.partition())?;
             let following = self.first_in_scope(Cursor::start_of(from.partition() + 1))?;
             let end = digests.get(count).or(next.as_ref()).map_or(following, Cursor::of);
             let is_enough = digests.len() >= count || passed >= MOST_ENTRIES;
@@ -209,7 +205,7 @@ impl Db<'_> {
                     }
                 },
             );
-            transaction.note_listing(slot.partition());
+            transaction.confirm_listing(slot.partition())?;
             if next.is_some() {
                 self.keyspace.give_way().await;
             }

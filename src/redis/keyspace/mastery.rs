@@ -3,6 +3,7 @@
 use super::{CROSS_SLOT, HashSlot, Keyspace};
 use crate::config::RedisMode;
 use crate::engine;
+use crate::record::PARTITIONS;
 use crate::redis::error::{Abort, Result};
 
 impl Keyspace<'_> {
@@ -45,6 +46,17 @@ impl Keyspace<'_> {
     pub fn explain(&self, abort: Abort) -> Abort {
         let is_definite = abort != Abort::Storage(engine::Error::OutcomeUnknown);
         if is_definite && self.transaction().confirm().is_err() { Abort::NOT_MASTER } else { abort }
+    }
+
+    /// Comes after a look at all keys. Fails unless this node has been their master throughout.
+    pub(super) fn confirm_scope(&self) -> Result<()> {
+        let confirm = |partition| self.transaction().confirm_listing(partition);
+        match self.scope()? {
+            Some(scope) => scope.iter().map(|it| usize::from(*it)).try_for_each(confirm)?,
+            None if self.service.cluster.is_some() => (0..PARTITIONS).try_for_each(confirm)?,
+            None => {}
+        }
+        Ok(())
     }
 
     /// The partitions that a command on all keys takes in, where keys are spread.

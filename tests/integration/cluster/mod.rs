@@ -2,4 +2,5 @@
 
 mod harness;
 mod records;
+mod redis;
 mod relay;
