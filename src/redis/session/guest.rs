@@ -61,9 +61,12 @@ impl<'a> Session<'a> {
         channel: &Channel,
         input: &mut BytesMut,
     ) -> io::Result<()> {
-        let mut has_said_blocked = false;
+        let (mut replies, mut has_said_blocked) = (Vec::new(), false);
         loop {
-            match (self.step(&mut requests, output).await, &self.hold) {
+            // A step does nothing more until its output has been taken.
+            let next = self.step(&mut requests, &mut replies).await;
+            output.append(&mut replies);
+            match (next, &self.hold) {
                 (Next::Step, _) if output.len() < WINDOW_REPLY_BYTES => {}
                 (Next::Step, _) if self.client.state.queued().is_some() => {}
                 (Next::Wait, Some(hold)) => {
