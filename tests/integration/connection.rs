@@ -137,11 +137,16 @@ impl Connection {
     }
 
     pub fn to(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(stream)
+        Self::try_to(address, PATIENCE).unwrap()
+    }
+
+    /// Connects to a node that may be down, and waits `timeout` for each reply.
+    pub fn try_to(address: SocketAddr, timeout: Duration) -> io::Result<Self> {
+        let stream = TcpStream::connect_timeout(&address, timeout)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(timeout))?;
+        stream.set_write_timeout(Some(timeout))?;
+        Ok(Self(stream))
     }
 
     pub fn send(&mut self, bytes: &[u8]) {

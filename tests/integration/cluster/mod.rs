@@ -1,5 +1,7 @@
 //! Several real nodes as one store.
 
+mod aerospike;
+mod faults;
 mod harness;
 mod records;
 mod redis;
