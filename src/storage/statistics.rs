@@ -118,11 +118,6 @@ impl Store {
         self.tallies.totals()
     }
 
-    /// How many records each partition's index has, in order.
-    pub fn objects_by_partition(&self) -> impl Iterator<Item = u64> {
-        self.partitions.iter().map(|it| it.lock().index().len() as u64)
-    }
-
     /// The counts of one named set. Cheap.
     pub fn set_usage(&self, name: &[u8]) -> SetUsage {
         self.sets.usage(name)

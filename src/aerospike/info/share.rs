@@ -9,6 +9,7 @@ use crate::aerospike::Service;
 use crate::cluster::Cluster;
 use crate::cluster::map::{Layout, Map, NodeId, Standing};
 use crate::engine::Namespace;
+use crate::record::PARTITIONS;
 
 /// The cluster as one node sees it.
 pub struct Membership {
@@ -96,12 +97,12 @@ impl Objects {
     pub fn count(cluster: &Cluster, namespace: &Namespace) -> Self {
         let (map, mut objects) = (cluster.map(), Self::default());
         let layout = map.namespaces.get(namespace.name());
-        for (partition, count) in namespace.store().objects_by_partition().enumerate() {
+        for partition in 0..PARTITIONS {
             *match layout.map(|it| it.shard_of(partition)) {
                 Some(shard) if shard.master == cluster.me => &mut objects.master,
                 Some(shard) if shard.standing(cluster.me).is_some() => &mut objects.replica,
                 _ => &mut objects.surplus,
-            } += count;
+            } += namespace.store().objects_in(partition) as u64;
         }
         objects
     }
