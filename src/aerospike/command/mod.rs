@@ -54,7 +54,9 @@ pub async fn run_forwarded(service: &Service, worker: &Worker, body: &[u8], outp
     if let Some(command) = Command::parse(service, body, output)
         && let Err(code) = command.execute(worker, output).await
     {
-        reply::without_record(output, code);
+        // Other nodes are answered while this one closes its stores.
+        let is_closed = code == ResultCode::FORBIDDEN && !command.namespace.store().has_failed();
+        reply::without_record(output, if is_closed { ResultCode::NOT_MASTER } else { code });
     }
 }
 
