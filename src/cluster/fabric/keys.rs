@@ -53,8 +53,10 @@ impl Keys {
             cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
         ];
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange")]
+        // The default is P-384, which costs milliseconds, and a failover opens many connections.
+        let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
         let defaults = rustls::crypto::ring::default_provider();
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..defaults });
+        let provider = Arc::new(CryptoProvider { cipher_suites, kx_groups, ..defaults });
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Arc::new(OnlyKey { public, algorithms });
 
