@@ -9,6 +9,7 @@ mod nemesis;
 mod workload;
 
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -30,9 +31,16 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect(name))
 }
 
+/// A time in the test's own pace, which `SLOWDOWN` stretches for a busy machine.
+fn paced(ms: u64) -> Duration {
+    static SLOWDOWN: LazyLock<u64> = LazyLock::new(|| variable("SLOWDOWN").unwrap_or(1));
+    Duration::from_millis(ms * *SLOWDOWN)
+}
+
 fn start_cluster() -> Cluster {
     let redis = REDIS_MODES.map(|mode| redis_namespace(mode, mode)).concat();
     let settings = Settings { threads: 2, ..Settings::new(&format!("{TEST}{redis}")) };
+    let settings = settings.with(&format!("failure-timeout = '{}ms'", paced(1200).as_millis()));
     let mut cluster = Cluster::new(MEMBERS, &settings).with_relays();
     for (member, io) in cluster.members.iter_mut().zip(IO_PATHS.iter().cycle()) {
         member.settings.io = io;

@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
 
+use super::paced;
 use crate::cluster::harness::{Cluster, eventually};
 use crate::common::Node;
 
 /// The nodes between rounds. One more joins during each, and one is drained.
 pub const MEMBERS: usize = 3;
-/// From a third of the default `failure-timeout`, to long enough for clients to use a new master.
+/// From a third of `failure-timeout`, to long enough for clients to use a new master.
 const FAULT_MS: std::ops::Range<u64> = 400..4000;
 /// Often too short to catch up in, so that the next fault meets a repair.
 const RESPITE_MS: std::ops::Range<u64> = 200..2000;
@@ -63,7 +64,7 @@ impl Nemesis {
         faults.insert(join, Join);
         faults.insert(self.rng.usize(join + 1..faults.len()), Drain);
         for fault in faults {
-            sleep(Duration::from_millis(self.rng.u64(RESPITE_MS)));
+            sleep(paced(self.rng.u64(RESPITE_MS)));
             self.inflict(fault);
             self.faults += 1;
         }
@@ -76,10 +77,10 @@ impl Nemesis {
         let mut running: Vec<_> = self.cluster.running().collect();
         self.rng.shuffle(&mut running);
         let (victim, other, is_inbound) = (running[0], running[1], self.rng.bool());
-        let mut length = Duration::from_millis(self.rng.u64(FAULT_MS));
+        let mut length = paced(self.rng.u64(FAULT_MS));
         if fault == Fault::Isolate {
             // Each round has one chance at least for a deposed master to serve a stale read.
-            length = Duration::from_millis(FAULT_MS.end);
+            length = paced(FAULT_MS.end);
         }
         self.note(&format!("{fault:?} for {length:?}: node {victim}, then {other}"));
         match fault {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clients::{Client, Key, Kind};
 use super::history::{self, Call, Event, Outcome};
+use super::paced;
 use crate::common::PATIENCE;
 
 /// How many keys are in use at a time. Every third is a ledger.
@@ -94,7 +95,7 @@ impl Workload {
                 let mut caller = Caller { workload: self, role, client: None };
                 while !stop.is_cancelled() {
                     caller.take_turn(&mut rng);
-                    sleep(Duration::from_millis(rng.u64(..MAX_REST_MS)));
+                    sleep(paced(rng.u64(..MAX_REST_MS)));
                 }
             });
         }

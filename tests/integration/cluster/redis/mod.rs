@@ -67,7 +67,9 @@ impl Cluster {
     fn master(&self) -> usize {
         eventually(|| {
             let named = self.running().map(|number| {
-                let reply = self.client(number, STANDALONE).run("SENTINEL get-master-addr-by-name standalone");
+                let reply = self
+                    .client(number, STANDALONE)
+                    .run("SENTINEL get-master-addr-by-name standalone");
                 self.node_at(&format!("{}:{}", reply.items()[0], reply.items()[1]), STANDALONE)
             });
             let named: Vec<_> = named.collect();

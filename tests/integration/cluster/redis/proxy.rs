@@ -63,7 +63,8 @@ fn increment_all(first: SocketAddr, keys: &[String], expected: i64) {
 #[test]
 fn every_partition_is_served_through_one_node_during_a_rebalance() {
     let mut cluster = three_nodes(&[PROXY, CLUSTER]);
-    let (keys, addresses) = (key_of_each_partition(), [PROXY, CLUSTER].map(|it| cluster.redis(0, it)));
+    let (keys, addresses) =
+        (key_of_each_partition(), [PROXY, CLUSTER].map(|it| cluster.redis(0, it)));
     let round = |count| {
         addresses.iter().for_each(|address| increment_all(*address, &keys, count));
         let mut client = Client::connect(addresses[0]);

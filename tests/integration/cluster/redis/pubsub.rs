@@ -17,7 +17,8 @@ fn messages_and_events_reach_every_node_across_a_failover() {
         _ => format!("EVAL return(redis.call('publish','news',ARGV[1])) 1 {key} {number}"),
     };
     assert_eq!(publisher.pipeline((0..100).map(publish)), ["1"; 100]);
-    (0..100).for_each(|number| assert_eq!(subscriber.read(), &*format!("[message, news, {number}]")));
+    (0..100)
+        .for_each(|number| assert_eq!(subscriber.read(), &*format!("[message, news, {number}]")));
 
     assert_eq!(publisher.run("CONFIG SET notify-keyspace-events Ex"), "OK");
     let mut expire = || {

@@ -11,7 +11,8 @@ fn with_a_cluster(tests: &mut Command) {
     let cluster = three_nodes(&modes);
     let (victim, seed) = (cluster.master(), cluster.others(cluster.master())[0]);
     for mode in modes {
-        tests.env(format!("DRUMLIN_{}", mode.to_uppercase()), cluster.redis(seed, mode).to_string());
+        tests
+            .env(format!("DRUMLIN_{}", mode.to_uppercase()), cluster.redis(seed, mode).to_string());
     }
     run(tests.env("DRUMLIN_VICTIM", cluster.process(victim).id().to_string()));
 }

@@ -9,7 +9,10 @@ fn a_lone_node_is_a_cluster_of_one() {
     let (mut client, port) = (Client::of(&server), server.redis_address().port());
     let id = client.run("CLUSTER MYID").to_string();
     assert_eq!(id.len(), 40);
-    assert_eq!(client.run("CLUSTER SLOTS"), &*format!("[[0, 16383, [127.0.0.1, {port}, {id}, []]]]"));
+    assert_eq!(
+        client.run("CLUSTER SLOTS"),
+        &*format!("[[0, 16383, [127.0.0.1, {port}, {id}, []]]]")
+    );
     let line = format!("{id} 127.0.0.1:{port}@0 myself,master - 0 0 0 connected 0-16383\n");
     assert_eq!(client.run("CLUSTER NODES"), &*line);
     assert_eq!(client.info("cluster_enabled").unwrap(), "1");
@@ -69,7 +72,9 @@ fn other_databases_keep_a_namespace_standalone() {
 fn masters(client: &mut Client) -> Vec<String> {
     let mut masters = Vec::new();
     for run in client.run("CLUSTER SLOTS").items() {
-        let [Value::Integer(first), Value::Integer(last), master] = run.items() else { panic!("{run}") };
+        let [Value::Integer(first), Value::Integer(last), master] = run.items() else {
+            panic!("{run}")
+        };
         assert_eq!(masters.len(), *first as usize);
         masters.resize(*last as usize + 1, format!("{}:{}", master.items()[0], master.items()[1]));
     }
@@ -84,7 +89,9 @@ fn each_node_serves_and_lists_only_its_own_slots() {
     let mut held = Vec::new();
     for number in 0..3 {
         let (mut client, mut own) = (cluster.client(number, CLUSTER), Vec::new());
-        for (key, reply) in keys.iter().zip(client.pipeline(keys.iter().map(|it| format!("INCR {it}")))) {
+        for (key, reply) in
+            keys.iter().zip(client.pipeline(keys.iter().map(|it| format!("INCR {it}"))))
+        {
             let (slot, owner) = (slot_of(key), &owners[usize::from(slot_of(key))]);
             match cluster.node_at(owner, CLUSTER) == Some(number) {
                 true => own.push((reply == "1").then(|| key.clone()).unwrap()),
@@ -108,7 +115,10 @@ fn each_node_serves_and_lists_only_its_own_slots() {
     assert_eq!(client.run(&format!("SPUBLISH {foreign} hello")), &*moved);
     assert_eq!(client.run(&format!("CLUSTER COUNTKEYSINSLOT {}", slot_of(foreign))), "0");
     let replies = client.pipeline(["MULTI", &format!("GET {foreign}"), "EXEC"]);
-    assert_eq!(replies[1..], [&*moved, "-EXECABORT Transaction discarded because of previous errors."]);
+    assert_eq!(
+        replies[1..],
+        [&*moved, "-EXECABORT Transaction discarded because of previous errors."]
+    );
     assert_eq!(client.run("WAIT 1 0"), "1");
 
     // The replicas have a flush once it is answered.

@@ -16,14 +16,20 @@ fn any_node_serves_every_command_and_tells_its_role() {
     let master = (0..3).find(|it| log_in(*it).run("ROLE").items()[0] == "master").unwrap();
     let (address, others) = (cluster.redis(master, STANDALONE), cluster.others(master));
     let [mut direct, mut client, mut other] = [master, others[0], others[1]].map(log_in);
-    assert_eq!(client.run("ROLE"), &*format!("[slave, {}, {}, connected, 0]", address.ip(), address.port()));
+    assert_eq!(
+        client.run("ROLE"),
+        &*format!("[slave, {}, {}, connected, 0]", address.ip(), address.port())
+    );
     assert_eq!(client.info("role").unwrap(), "slave");
     assert_eq!(direct.info("connected_slaves").unwrap(), "1");
     assert_eq!(client.run("SENTINEL sentinels standalone").items().len(), 2);
     assert_eq!(client.run("SENTINEL replicas standalone").items().len(), 1);
     assert_eq!(client.run("SENTINEL get-master-addr-by-name other"), "nil");
 
-    assert_eq!(client.pipeline(["MSET a 1 b 2", "INCR a", "WAIT 1 0", "DBSIZE"]), ["OK", "2", "1", "2"]);
+    assert_eq!(
+        client.pipeline(["MSET a 1 b 2", "INCR a", "WAIT 1 0", "DBSIZE"]),
+        ["OK", "2", "1", "2"]
+    );
     assert_eq!(client.transact(&["INCR a", "SELECT 3", "HSET h f v"]), "[3, OK, 1]");
     client.run("HELLO 3");
     assert!(matches!(client.run("HGETALL h"), Value::Map(_)));
@@ -45,7 +51,11 @@ fn any_node_serves_every_command_and_tells_its_role() {
     client.send("BLPOP list 0");
     direct.await_info("blocked_clients", "1");
     let mut neighbour = log_in(others[0]);
-    eventually(|| (neighbour.run(&format!("CLIENT UNBLOCK {id} ERROR")) == "1").then_some(()).ok_or(String::new()));
+    eventually(|| {
+        (neighbour.run(&format!("CLIENT UNBLOCK {id} ERROR")) == "1")
+            .then_some(())
+            .ok_or(String::new())
+    });
     assert_eq!(client.read(), "-UNBLOCKED client unblocked via CLIENT UNBLOCK");
     client.send("BLPOP list 0");
     direct.await_info("blocked_clients", "1");
@@ -123,7 +133,8 @@ fn a_handover_answers_every_request_and_moves_waiters() {
 fn a_master_that_is_cut_off_serves_nothing_stale() {
     let cluster = Cluster::new(3, &settings(&[STANDALONE])).with_relays().started();
     let master = cluster.master();
-    let [mut stranded, mut watcher, mut waiter] = [(); 3].map(|()| cluster.client(master, STANDALONE));
+    let [mut stranded, mut watcher, mut waiter] =
+        [(); 3].map(|()| cluster.client(master, STANDALONE));
     assert_eq!(stranded.run("SET key old"), "OK");
     assert_eq!(watcher.run("WATCH key"), "OK");
     waiter.send("BLPOP list 0");

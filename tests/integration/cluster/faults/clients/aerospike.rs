@@ -6,11 +6,13 @@ use aerospike::{Bins, ClientPolicy, GenerationPolicy, ReadPolicy, WritePolicy, a
 use drumlin::aerospike::wire::{Flags, Op, ResultCode, op, particle};
 use tokio::runtime::{self, Runtime};
 
-use super::{Client, Key, TIMEOUT, decode, encode};
+use super::{Client, Key, decode, encode, timeout};
 use crate::cluster::faults::history::{Call, Outcome, Value};
 use crate::connection::{Command, Connection, blob};
 
-const TIMEOUT_MS: u32 = TIMEOUT.as_millis() as u32;
+fn timeout_ms() -> u32 {
+    timeout().as_millis() as u32
+}
 
 pub struct Official {
     client: aerospike::Client,
@@ -31,8 +33,8 @@ impl Official {
     async fn send(&self, key: &Key, call: &Call) -> aerospike::Result<Outcome> {
         let key = as_key!(self.namespace.as_str(), "s", key.name.as_str());
         let (mut read, mut write) = (ReadPolicy::default(), WritePolicy::default());
-        read.base_policy.total_timeout = TIMEOUT_MS;
-        write.base_policy.total_timeout = TIMEOUT_MS;
+        read.base_policy.total_timeout = timeout_ms();
+        write.base_policy.total_timeout = timeout_ms();
         assert_eq!(write.base_policy.max_retries, 0);
         let bins = |id| [as_bin!("v", encode(&[id]))];
         match *call {
@@ -78,7 +80,7 @@ pub struct Bare {
 impl Bare {
     pub fn connect(namespace: &str, node: SocketAddr) -> Option<Self> {
         // It outwaits the timeout that it states, and so hears what the node says at that time.
-        let connection = Connection::try_to(node, TIMEOUT * 3 / 2).ok()?;
+        let connection = Connection::try_to(node, timeout() * 3 / 2).ok()?;
         Some(Self { connection, namespace: namespace.into() })
     }
 }
@@ -104,7 +106,7 @@ impl Client for Bare {
                 command
             }
         };
-        let command = command.in_namespace(&self.namespace).with_timeout_ms(TIMEOUT_MS);
+        let command = command.in_namespace(&self.namespace).with_timeout_ms(timeout_ms());
         match (self.connection.try_run(&command), call) {
             (Err(_), _) => Outcome::Unknown("no reply".into()),
             (Ok(reply), _) if reply.header.result != ResultCode::OK => {

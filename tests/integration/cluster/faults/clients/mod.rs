@@ -9,7 +9,9 @@ use std::time::Duration;
 use super::history::{Call, Id, Outcome};
 
 /// How long a client waits for a reply: longer than a failover, and shorter than some faults.
-const TIMEOUT: Duration = Duration::from_secs(2);
+fn timeout() -> Duration {
+    super::paced(2000)
+}
 
 #[derive(Clone, Debug)]
 pub struct Key {

@@ -6,7 +6,7 @@ use redis::cluster::{ClusterClient, ClusterConnection};
 use redis::sentinel::Sentinel;
 use redis::{Connection, ConnectionLike, RedisResult, cmd};
 
-use super::{Client, Key, TIMEOUT, decode, encode};
+use super::{Client, Key, decode, encode, timeout};
 use crate::cluster::faults::history::{Call, Outcome, Value};
 
 const SWAP: &str = "if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
@@ -29,13 +29,13 @@ pub fn to_master(namespace: &str, sentinels: &[SocketAddr]) -> RedisResult<Redis
 /// Any retry could send a write again, so even `MOVED` is an error. A new client has a new map.
 pub fn to_cluster(nodes: &[SocketAddr]) -> RedisResult<Redis<ClusterConnection>> {
     let builder = ClusterClient::builder(nodes.iter().map(url)).retries(0);
-    let client = builder.connection_timeout(TIMEOUT).response_timeout(TIMEOUT).build()?;
+    let client = builder.connection_timeout(timeout()).response_timeout(timeout()).build()?;
     client.get_connection().map(Redis)
 }
 
 fn open(client: &redis::Client) -> RedisResult<Redis<Connection>> {
-    let connection = client.get_connection_with_timeout(TIMEOUT)?;
-    connection.set_read_timeout(Some(TIMEOUT))?;
+    let connection = client.get_connection_with_timeout(timeout())?;
+    connection.set_read_timeout(Some(timeout()))?;
     Ok(Redis(connection))
 }
 
