@@ -1,7 +1,9 @@
 //! Several real nodes as one store.
 
 mod aerospike;
+mod disks;
 mod faults;
+mod forming;
 mod harness;
 mod records;
 mod redis;
