@@ -159,3 +159,23 @@ fn a_node_that_was_cut_off_or_paused_serves_nothing_stale() {
     cluster.expect(1, KEYS, Some("while paused"));
     cluster.settle();
 }
+
+#[test]
+fn the_rate_of_moves_follows_the_file_its_schedule_and_the_operator() {
+    let mut cluster = Cluster::new(1, &Settings::new(TEST).with("migrate-rate = '3MiB'")).started();
+    let expect_rate = |cluster: &Cluster, rate: u64| {
+        eventually(|| {
+            let found = cluster.status(0)?["nodes"][0]["traffic"]["migrate_rate"].clone();
+            (found == rate).then_some(()).ok_or_else(|| format!("{found} is not {rate}"))
+        });
+    };
+    expect_rate(&cluster, 3 << 20);
+    let schedule = "migrate-schedule = { '06:00-18:00' = '2MiB', '18:00-06:00' = '2MiB' }";
+    cluster.members[0].settings.cluster = Some(schedule.to_owned());
+    cluster.reload(0).unwrap();
+    expect_rate(&cluster, 2 << 20);
+    for (order, rate) in [("rate 1MiB", 1 << 20), ("pause", 0), ("resume", 1 << 20)] {
+        eventually(|| cluster.run(0, &format!("cluster {order}")));
+        expect_rate(&cluster, rate);
+    }
+}
