@@ -5,6 +5,7 @@ mod disks;
 mod faults;
 mod forming;
 mod harness;
+mod operator;
 mod records;
 mod redis;
 mod relay;
