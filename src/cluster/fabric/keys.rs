@@ -52,9 +52,9 @@ impl Keys {
             cipher_suite::TLS13_AES_128_GCM_SHA256,
             cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
         ];
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange")]
         // The default is P-384, which costs milliseconds, and a failover opens many connections.
         let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange")]
         let defaults = rustls::crypto::ring::default_provider();
         let provider = Arc::new(CryptoProvider { cipher_suites, kx_groups, ..defaults });
         let algorithms = provider.signature_verification_algorithms;

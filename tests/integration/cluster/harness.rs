@@ -32,8 +32,13 @@ pub fn redis_namespace(name: &str, mode: &str) -> String {
 
 /// Waits until `attempt` succeeds, or fails with its last complaint.
 #[track_caller]
-pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + 2 * PATIENCE;
+pub fn eventually<T>(attempt: impl FnMut() -> Result<T, String>) -> T {
+    within(2 * PATIENCE, attempt)
+}
+
+#[track_caller]
+fn within<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         match attempt() {
             Ok(outcome) => return outcome,
@@ -226,7 +231,8 @@ impl Cluster {
     /// wanted place. While a member is down, that takes its `repair-delay`.
     #[track_caller]
     pub fn settle(&self) {
-        eventually(|| {
+        // Thousands of shards may have to move, each in several round trips.
+        within(8 * PATIENCE, || {
             self.running().try_for_each(|number| {
                 let status = self.status(number)?;
                 let nodes = status["nodes"].as_array().unwrap();
