@@ -243,10 +243,6 @@ impl<'a> OpenTransaction<'a> {
         if self.commit.borrow().records.is_empty() {
             return Ok(());
         }
-        let is_paged = self.namespace.replication().is_some() && !self.pins.borrow().is_empty();
-        if is_paged && Box::pin(self.has_outlived_a_collection()).await {
-            return Err(Error::NotMaster);
-        }
         let (mut commit, (bytes, records)) = (self.commit.take(), self.growth.take());
         commit.grows = intent == Intent::Add && bytes > 0;
         commit.adds_key = intent == Intent::Add && records > 0;
@@ -262,6 +258,9 @@ impl<'a> OpenTransaction<'a> {
                 stage();
                 return Ok(());
             };
+            if self.has_outlived_a_collection() {
+                return Err(Error::NotMaster);
+            }
             replication.commit(records, grows, self.era, &mut |it| self.follow_copy(it), stage)
         };
         let ticket = self.store().append(self.worker.number, commit, gate).await?;
@@ -293,21 +292,14 @@ impl<'a> OpenTransaction<'a> {
         Ok(())
     }
 
-    /// Whether it saw a collection in time that has since expired, so long ago that replicas may
-    /// have let its pages go before a renewal could reach them.
-    async fn has_outlived_a_collection(&self) -> bool {
-        let (namespace, seen_ms) = (self.namespace, self.now_ms());
-        let lapsed_ms = namespace.now_ms().saturating_sub(RENEWAL_MS);
-        let pins = self.pins.borrow().clone();
-        for (collection, _) in
-            pins.iter().filter(|(_, had_anchor)| *had_anchor && seen_ms < lapsed_ms)
-        {
-            let (digest, found) = (collection.anchor(), self.store().peek(&collection.anchor()));
-            if namespace.summarize(self.worker, &digest, &found, || lapsed_ms).await == Ok(None) {
-                return true;
-            }
-        }
-        false
+    /// Whether it saw a collection in time that may since have expired, so long ago that replicas
+    /// could let its pages go before a renewal reached them.
+    fn has_outlived_a_collection(&self) -> bool {
+        self.pins.borrow().iter().filter(|(_, had_anchor)| *had_anchor).any(|(collection, _)| {
+            let lapsed_ms = self.namespace.now_ms().saturating_sub(RENEWAL_MS);
+            self.now_ms() < lapsed_ms
+                && !self.store().surely_lives_at(&collection.anchor(), lapsed_ms)
+        })
     }
 
     /// The writes that must succeed before anyone hears of what it saw or committed.

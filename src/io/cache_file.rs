@@ -99,11 +99,14 @@ impl Replacement<'_> {
         if self.unwritten.len() >= SYNC_BYTES { self.sync() } else { Ok(()) }
     }
 
-    /// Puts the new contents in place of the old.
+    /// Puts the new contents in place of the old, durably.
     pub fn finish(mut self) -> io::Result<()> {
         self.sync()?;
         match (self.target, &self.file) {
-            (CacheFile::At(path), Some((_, draft))) => fs::rename(draft, path)?,
+            (CacheFile::At(path), Some((_, draft))) => {
+                fs::rename(draft, path)?;
+                File::open(path.parent().ok_or(ErrorKind::IsADirectory)?)?.sync_all()?;
+            }
             (CacheFile::At(_), None) => unreachable!("a real file has a draft"),
             (CacheFile::Simulated(contents), _) => {
                 *contents.lock() = Some(std::mem::take(&mut self.unwritten).into());

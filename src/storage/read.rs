@@ -168,6 +168,21 @@ impl Store {
         }))
     }
 
+    /// Whether a key has a value that, by what is in memory, has not expired at some time.
+    pub fn surely_lives_at(&self, digest: &Digest, time_ms: u64) -> bool {
+        let found = self.peek(digest);
+        match &found.whereabouts {
+            Whereabouts::Stored(meta) => {
+                self.has_expired(meta, found.era, || time_ms) == Some(false)
+            }
+            Whereabouts::Unpublished(record, _) => {
+                let record = record.record();
+                !record.is_tombstone() && record.header.expires_ms.is_none_or(|ms| ms > time_ms)
+            }
+            Whereabouts::Absent | Whereabouts::Lost => false,
+        }
+    }
+
     pub(super) fn summary_of(&self, meta: &Meta) -> Summary<'_> {
         let Meta { generation, has_key, set, expiry, .. } = *meta;
         let (expires, set) = (expiry != ExpiryClass::NEVER, self.sets.name(set));

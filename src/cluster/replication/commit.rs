@@ -94,7 +94,9 @@ impl Replication for Replicated {
             let points = || records.iter().map(|record| Point::of(&record.digest()));
             points().for_each(|point| ledger.note(point));
             for session in &mut tenure.sessions {
-                let Some(link) = &session.link else { continue };
+                let Some(link) = session.link.as_ref().filter(|_| session.is_open) else {
+                    continue;
+                };
                 let commit = session.is_required.then_some((*number as u16, tenure.entry.epoch));
                 let receipt = link.send(records.iter().copied(), commit);
                 if session.is_required {

@@ -28,6 +28,7 @@ pub struct Peer {
     pub shard: usize,
     pub session: u64,
     pub link: Arc<Link>,
+    pub is_in_sync: bool,
 }
 
 /// The spans that are still to be compared.
@@ -89,13 +90,12 @@ impl Version {
         }
     }
 
-    /// What makes a replica like it. `None` if the device may yet give it up.
-    fn replacement(&self) -> Option<OwnedRecord> {
+    /// What makes a replica like it. Damage is passed on, lest an older version show.
+    pub fn replacement(&self) -> OwnedRecord {
         match &self.record {
-            Ok(Some(record)) => Some(record.clone()),
-            Ok(None) => Some(RecordWriter::tombstone(self.digest, None)),
-            Err(Error::Damaged) => Some(RecordWriter::damaged(self.digest)),
-            Err(_) => None,
+            Ok(Some(record)) => record.clone(),
+            Ok(None) => RecordWriter::tombstone(self.digest, None),
+            Err(_) => RecordWriter::damaged(self.digest),
         }
     }
 }
@@ -146,18 +146,6 @@ impl Lane {
         Ok(Some(Differences { records, keys: keys.map(|(theirs, ours)| (ours, theirs)).collect() }))
     }
 
-    /// What makes the replica of a shard that takes no commits like the master.
-    pub async fn replacements(
-        &self,
-        differences: Differences,
-    ) -> Result<Vec<OwnedRecord>, Failure> {
-        let mut records = Vec::new();
-        for (version, _) in differences.keys {
-            records.push(self.sound(version).await.replacement().ok_or(Failure::Passing)?);
-        }
-        Ok(records)
-    }
-
     /// Sends the replica each key as it is at that instant. Returns the last receipt.
     pub async fn send_current(
         &self,
@@ -166,37 +154,48 @@ impl Lane {
     ) -> Result<Option<Receipt>, Failure> {
         let (store, tallies) = (&self.namespace.store, &self.namespace.local.tallies);
         let (mut versions, mut receipt) = (Vec::new(), None);
-        for (version, _) in differences.keys {
-            versions.push(self.sound(version).await);
+        for (version, theirs) in differences.keys {
+            versions.extend(self.sound(peer, version, theirs).await?);
         }
         // Commits are queued and staged under the shard's lock, so none can come between.
         let mut send = |versions: Vec<Version>| {
-            self.in_session(peer.shard, peer.session, |_, _| {
+            self.in_session(peer.shard, peer.session, |_, _, _| {
                 let (current, outdated): (Vec<_>, Vec<_>) =
                     versions.into_iter().partition(|it| store.is_unchanged(&it.digest, &it.found));
-                let records = current.iter().map(Version::replacement).collect::<Option<Vec<_>>>();
-                let records = records.ok_or(Failure::Passing)?;
+                let records: Vec<_> = current.iter().map(Version::replacement).collect();
                 if !records.is_empty() {
-                    receipt = Some(peer.link.copy(&records, tallies));
+                    receipt = Some(peer.link.copy(peer.shard, &records, tallies));
                 }
-                Ok(outdated)
-            })?
+                outdated
+            })
         };
         let mut outdated = send(versions)?;
         while let Some(Version { digest, .. }) = outdated.pop() {
             let version = Version::read(store, &self.worker.disk, digest).await;
-            outdated.extend(send(vec![self.sound(version).await])?);
+            outdated.extend(send(Vec::from_iter(self.sound(peer, version, None).await?))?);
         }
         Ok(receipt)
     }
 
-    /// The version, or if that cannot be read, what a copy in sync has in its place.
-    async fn sound(&self, version: Version) -> Version {
-        let Version { digest, record: Err(error), .. } = version else { return version };
-        if self.namespace.restore(digest).await {
-            return Version::read(&self.namespace.store, &self.worker.disk, digest).await;
+    /// The version to send, after trying to replace one that cannot be read. `None` if the replica's
+    /// is damaged too.
+    pub async fn sound(
+        &self,
+        peer: &Peer,
+        mut version: Version,
+        theirs: Option<Entry>,
+    ) -> Result<Option<Version>, Failure> {
+        let (namespace, digest) = (&self.namespace, version.digest);
+        if version.record.is_err() && namespace.restore(digest).await {
+            version = Version::read(&namespace.store, &self.worker.disk, digest).await;
         }
-        error!(namespace = self.namespace.name, ?digest, %error, "no sound copy of a record can be had");
-        version
+        let Err(error) = version.record else { return Ok(Some(version)) };
+        error!(namespace = namespace.name, ?digest, %error, "no sound copy of a record can be had");
+        match error {
+            _ if theirs.is_some_and(|it| it.sum.is_none()) => Ok(None),
+            Error::Damaged if !peer.is_in_sync => Ok(Some(version)),
+            // The replica's may be the only sound one, or the device may yet give this one up.
+            _ => Err(Failure::Passing),
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! A replica's end of one connection from a master.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -21,11 +20,14 @@ use super::wire::{Answer, Item, Order, Query, Reply, Word};
 use crate::cluster::fabric::Channel;
 use crate::cluster::map::Standing;
 use crate::engine::{Error, Worker};
-use crate::record::{OwnedRecord, RecordWriter};
+use crate::record::{OwnedRecord, PAGE_SET, RecordWriter};
 use crate::storage::{Commit, Ticket};
 
 /// Keeps the answer to an opening within the longest message.
 const MOST_DOUBTS: usize = 4 << 20;
+/// An anchor that was queued longer ago may renew a collection whose pages this node has let go.
+/// Refusing it has them compared.
+const LATEST_ANCHOR_MS: u64 = 6000;
 const LISTED_BYTES: usize = 4 << 20;
 
 /// Its queues are bounded by the master, which has few frames and queries in flight.
@@ -66,7 +68,7 @@ impl Follower<'_> {
         frames: mpsc::UnboundedSender<Option<Ticket>>,
         queries: mpsc::UnboundedSender<(u32, Result<Answer, Query>)>,
     ) -> io::Result<()> {
-        let (mut input, mut records) = (BytesMut::new(), Vec::new());
+        let (mut input, mut records, mut queued_ms) = (BytesMut::new(), Vec::new(), 0);
         while self.channel.receive(&mut input).await? {
             while let Some(item) = Item::take(&mut input)? {
                 let order = match item {
@@ -77,7 +79,7 @@ impl Follower<'_> {
                     Item::Order(order) => *order,
                 };
                 if !records.is_empty() {
-                    self.store(&mut records).await.map_err(io::Error::other)?;
+                    self.store(&mut records, queued_ms).await.map_err(io::Error::other)?;
                 }
                 match order {
                     Order::End => drop(frames.send(self.latest.borrow().clone())),
@@ -91,9 +93,7 @@ impl Follower<'_> {
                         self.flush_earlier().await.map_err(io::Error::other)?;
                         drop(queries.send((number, Err(query))));
                     }
-                    Order::Copied { bytes } => {
-                        _ = self.namespace.local.tallies.received_bytes.fetch_add(bytes, Relaxed)
-                    }
+                    Order::Begin { queued_ms: ms } => queued_ms = ms,
                     Order::In(shard, word) => self.heed(shard.into(), word),
                 }
             }
@@ -106,7 +106,7 @@ impl Follower<'_> {
     }
 
     /// Stores whole commits, unless a shard's session is no longer on this connection.
-    async fn store(&self, records: &mut Vec<OwnedRecord>) -> Result<(), Error> {
+    async fn store(&self, records: &mut Vec<OwnedRecord>, queued_ms: u64) -> Result<(), Error> {
         self.flush_earlier().await?;
         let after = self.latest.borrow().iter().cloned().collect();
         let commit = Commit {
@@ -116,8 +116,12 @@ impl Follower<'_> {
             ..Commit::default()
         };
         let gate = |stage: &mut dyn FnMut()| {
+            let is_anchor =
+                |it: &OwnedRecord| it.digest().is_anchor() && it.record().header.set == PAGE_SET;
+            let is_late = self.namespace.store.now_ms() > queued_ms + LATEST_ANCHOR_MS
+                && records.iter().any(is_anchor);
             let mut parts = self.namespace.lock_parts(records);
-            if !parts.iter_mut().all(|part| self.following(&mut part.shard).is_some()) {
+            if is_late || !parts.iter_mut().all(|part| self.following(&mut part.shard).is_some()) {
                 return Err(Error::NotMaster);
             }
             for part in &mut parts {
@@ -173,6 +177,10 @@ impl Follower<'_> {
                 namespace
                     .partitions_of(number)
                     .for_each(|it| namespace.store.keep_orphans(it, false));
+            }
+            Word::Copied { bytes } => {
+                namespace.local.tallies.received_bytes.fetch_add(bytes, Relaxed);
+                shard.ledger.unsettle(&namespace.store);
             }
             Word::Turn { is_missed } => shard.ledger.turn(is_missed, &namespace.store),
             Word::Forget => shard.ledger.doubts = Doubts::default(),
@@ -255,17 +263,15 @@ impl Follower<'_> {
         }
     }
 
-    /// Tells the master of each loss in a shard that it has mended, once.
+    /// Tells the master of each loss in a shard that it has mended.
     async fn report_losses(&self) -> io::Result<()> {
-        let (namespace, mut reported) = (self.namespace, BTreeSet::new());
+        let namespace = self.namespace;
         let is_mended = |shard: usize| {
             self.following(&mut namespace.shards[shard].lock()).is_some_and(|it| it.is_mended)
         };
-        loop {
-            for prefix in namespace.new_losses(&mut reported, is_mended).await {
-                self.reply(Reply::Lost(prefix)).await?;
-            }
-        }
+        namespace
+            .watch_losses(is_mended, async |prefix| self.reply(Reply::Lost(prefix)).await)
+            .await
     }
 
     async fn reply(&self, reply: Reply) -> io::Result<()> {

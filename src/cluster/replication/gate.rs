@@ -35,7 +35,9 @@ impl Gate {
 
     pub fn note(&mut self, point: Point, receipt: &Receipt) {
         self.prune();
-        if self.pending.back().is_none_or(|last| (last.0, &last.1) != (point.offset(), receipt)) {
+        // A hot key has an entry for each replica in turn.
+        let mut latest = self.pending.iter().rev().take(4);
+        if !latest.any(|(offset, known)| (*offset, known) == (point.offset(), receipt)) {
             self.pending.push_back((point.offset(), receipt.clone()));
         }
     }

@@ -21,7 +21,7 @@ use super::shard::{Role, Shard};
 use super::wire::Word;
 use crate::cluster::fabric::Purpose;
 use crate::cluster::map::NodeId;
-use crate::engine::{Receipt, Worker};
+use crate::engine::Worker;
 
 /// How often a shard that waits for something is looked at.
 pub const GLANCE: Duration = Duration::from_millis(20);
@@ -151,15 +151,16 @@ impl Lane {
                 let Shard { ledger, role: Role::Master(tenure), .. } = &mut *shard.lock() else {
                     continue;
                 };
-                if ledger.has_writes()
-                    && tenure.is_agreed()
-                    && tenure.awaited.iter().all(Receipt::is_resolved)
-                {
+                if ledger.has_writes() && tenure.is_settled() {
                     let is_missed = tenure.has_lagging_copy();
                     ledger.turn(is_missed, store);
-                    tenure.awaited = tenure.latest().cloned().collect();
-                    for link in tenure.sessions.iter().filter_map(|it| it.link.as_ref()) {
-                        link.tell(number, Word::Turn { is_missed });
+                    tenure.await_latest();
+                    for session in tenure.sessions.iter_mut().filter(|it| it.is_open) {
+                        session
+                            .link
+                            .iter()
+                            .for_each(|it| drop(it.tell(number, Word::Turn { is_missed })));
+                        session.has_doubts |= is_missed;
                     }
                 }
             }
@@ -188,7 +189,7 @@ impl Lane {
                     .await??;
             was_connected.set(true);
             let lost = |prefix| namespace.report_loss(prefix);
-            tokio::try_join!(biased; link.read(&channel, &flight, lost), link.write(&channel, &flight))
+            tokio::try_join!(biased; link.read(&channel, &flight, lost), link.write(&channel, &flight, || namespace.store.now_ms()))
         };
         let outcome = tokio::select! {
             biased;

@@ -42,8 +42,8 @@ pub struct Link {
 struct Queue {
     items: Vec<Item>,
     open: Frame,
-    /// Something waits for the open frame, even if it has no items.
-    is_wanted: bool,
+    /// When the open frame got its first item.
+    wanted_since: Option<Instant>,
     asked: BTreeMap<u32, oneshot::Sender<Answer>>,
     next_query: u32,
     is_broken: bool,
@@ -110,21 +110,17 @@ impl Link {
     }
 
     /// Queues records that mend the replica, which it is to store together.
-    pub fn copy(&self, records: &[OwnedRecord], tallies: &Tallies) -> Receipt {
+    pub fn copy(&self, shard: usize, records: &[OwnedRecord], tallies: &Tallies) -> Receipt {
         let bytes = records.iter().map(|it| it.bytes().len() as u64).sum();
         tallies.sent_bytes.fetch_add(bytes, SeqCst);
         self.send(records, None);
-        self.order(Order::Copied { bytes })
+        self.tell(shard, Word::Copied { bytes })
     }
 
     /// The receipt is for all that has been queued so far.
     pub fn tell(&self, shard: usize, word: Word) -> Receipt {
-        self.order(Order::In(shard as u16, word))
-    }
-
-    fn order(&self, order: Order) -> Receipt {
         self.add(|queue| {
-            queue.items.push(Item::Order(order.into()));
+            queue.items.push(Item::Order(Order::In(shard as u16, word).into()));
             queue.open.receipt.clone()
         })
     }
@@ -143,7 +139,8 @@ impl Link {
     fn add<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
         let mut queue = self.queue.lock();
         let outcome = change(&mut queue);
-        let was_wanted = std::mem::replace(&mut queue.is_wanted, true);
+        let was_wanted = queue.wanted_since.is_some();
+        queue.wanted_since.get_or_insert_with(Instant::now);
         if queue.is_broken {
             drop(queue);
             self.wind_up(Flight::default()).iter().for_each(|frame| frame.receipt.resolve(false));
@@ -155,29 +152,34 @@ impl Link {
     }
 
     /// Swaps the open frame's items into `items`, which is empty.
-    fn seal(&self, items: &mut Vec<Item>) -> Option<Frame> {
+    fn seal(&self, items: &mut Vec<Item>) -> Option<(Frame, Instant)> {
         let queue = &mut *self.queue.lock();
-        if !std::mem::take(&mut queue.is_wanted) {
-            return None;
-        }
+        let since = queue.wanted_since.take()?;
         if queue.open.bytes >= CONGESTED_BYTES {
             self.congestion.links.fetch_sub(1, SeqCst);
             self.congestion.relief.notify_waiters();
         }
         std::mem::swap(items, &mut queue.items);
         let shards = Vec::with_capacity(queue.open.shards.len());
-        Some(std::mem::replace(&mut queue.open, Frame { shards, ..Frame::default() }))
+        Some((std::mem::replace(&mut queue.open, Frame { shards, ..Frame::default() }), since))
     }
 
-    pub async fn write(&self, channel: &Channel, flight: &Flight) -> io::Result<()> {
+    pub async fn write(
+        &self,
+        channel: &Channel,
+        flight: &Flight,
+        now_ms: impl Fn() -> u64,
+    ) -> io::Result<()> {
         let (mut items, mut output) = (Vec::new(), Vec::new());
         loop {
             let has_room = flight.0.borrow().len() < FRAMES_IN_FLIGHT;
-            let Some(frame) = has_room.then(|| self.seal(&mut items)).flatten() else {
+            let Some((frame, since)) = has_room.then(|| self.seal(&mut items)).flatten() else {
                 self.bell.notified().await;
                 continue;
             };
-            output.reserve(frame.bytes.min(SEND_BYTES) + 4 * items.len() + 8);
+            output.reserve(frame.bytes.min(SEND_BYTES) + 4 * items.len() + 32);
+            let queued_ms = now_ms() - since.elapsed().as_millis() as u64;
+            put_message(&mut output, &Order::Begin { queued_ms });
             flight.0.borrow_mut().push_back((frame, Instant::now()));
             for item in items.drain(..) {
                 item.put(&mut output);
@@ -223,8 +225,8 @@ impl Link {
         queue.is_broken = true;
         queue.asked.clear();
         drop(queue);
-        let sent = flight.0.into_inner().into_iter().map(|(frame, _)| frame);
-        sent.chain(self.seal(&mut Vec::new())).collect()
+        let frames = flight.0.into_inner().into_iter().chain(self.seal(&mut Vec::new()));
+        frames.map(|(frame, _)| frame).collect()
     }
 }
 

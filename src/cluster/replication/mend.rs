@@ -1,6 +1,7 @@
 //! Damage: replacing a master's record by a replica's, and checking copies that should be equal.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::record::{CollectionId, Digest, OwnedRecord};
 use crate::storage::Commit;
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+const LOOKS_BETWEEN_TRIES: u32 = 60;
 const MOST_EXAMPLES: usize = 16;
 /// Nodes' clocks may be this far apart.
 const CLOCK_SLACK_MS: u64 = 1000;
@@ -74,7 +76,7 @@ impl Pause<'_> {
         let shard = &mut *self.namespace.shards[self.shard].lock();
         if let Some(tenure) = shard.tenure().filter(|it| it.entry.epoch == self.epoch) {
             tenure.restoring = tenure.restoring.saturating_add_signed(change);
-            self.namespace.refresh(self.shard, shard);
+            self.namespace.refresh(self.shard, Some(tenure));
         }
     }
 }
@@ -102,18 +104,26 @@ impl Replicated {
         all
     }
 
-    /// Waits a while, and returns the losses in shards that pass a test, except those `known`.
-    pub(super) async fn new_losses(
+    /// Has `report` see to each loss in the shards that pass a test, and again now and then in
+    /// case that did not succeed. Never ends.
+    pub(super) async fn watch_losses<E>(
         &self,
-        known: &mut BTreeSet<u32>,
         test: impl Fn(usize) -> bool,
-    ) -> Vec<u32> {
-        tokio::time::sleep(BETWEEN_LOOKS).await;
-        let mut prefixes = self.store.lost_prefixes();
-        prefixes.retain(|it| {
-            test(self.shard_of(Digest::from_prefix(*it).partition())) && known.insert(*it)
-        });
-        prefixes
+        report: impl AsyncFn(u32) -> Result<(), E>,
+    ) -> Result<(), E> {
+        loop {
+            let mut reported = BTreeSet::new();
+            for _ in 0..LOOKS_BETWEEN_TRIES {
+                tokio::time::sleep(BETWEEN_LOOKS).await;
+                for prefix in self.store.lost_prefixes() {
+                    if test(self.shard_of(Digest::from_prefix(prefix).partition()))
+                        && reported.insert(prefix)
+                    {
+                        report(prefix).await?;
+                    }
+                }
+            }
+        }
     }
 
     pub(super) fn report_loss(&self, prefix: u32) {
@@ -146,7 +156,12 @@ impl Lane {
             .iter()
             .filter(|it| tenure.entry.standing(it.node) == Some(Standing::InSync));
         let peers = in_sync.filter_map(|it| {
-            Some(Peer { shard, session: it.number, link: Arc::clone(it.link.as_ref()?) })
+            Some(Peer {
+                shard,
+                session: it.number,
+                link: Arc::clone(it.link.as_ref().filter(|_| it.is_open)?),
+                is_in_sync: true,
+            })
         });
         Some((tenure.entry.epoch, peers.collect(), tenure.is_agreed()))
     }
@@ -161,7 +176,7 @@ impl Lane {
         let Some((epoch, peers, _)) = self.peers_in_sync(shard) else { return false };
         for peer in peers {
             let Ok(fetching) =
-                self.in_session(shard, peer.session, |_, _| peer.link.ask(Query::Fetch(digest)))
+                self.in_session(shard, peer.session, |_, _, _| peer.link.ask(Query::Fetch(digest)))
             else {
                 continue;
             };
@@ -219,7 +234,7 @@ impl Lane {
                 }
             }
             // Otherwise it may have been compared with a copy that no longer got the commits.
-            self.in_session(shard, peer.session, |_, _| ())?;
+            self.in_session(shard, peer.session, |_, _, _| ())?;
         }
         Ok(all)
     }
@@ -270,14 +285,11 @@ impl Lane {
                     .peers_in_sync(shard)
                     .is_some_and(|(_, peers, is_agreed)| is_agreed && !peers.is_empty())
         };
-        let mut mended = BTreeSet::new();
-        loop {
-            namespace
-                .new_losses(&mut mended, can_mend)
-                .await
-                .into_iter()
-                .for_each(|it| namespace.report_loss(it));
-        }
+        let report = async |prefix| {
+            namespace.report_loss(prefix);
+            Ok::<_, Infallible>(())
+        };
+        let Ok(()) = namespace.watch_losses(can_mend, report).await;
     }
 }
 

@@ -7,6 +7,7 @@
 //!
 //! Locks are taken in this order: a stream's, shards', and then any one other.
 
+mod collections;
 mod commit;
 mod compare;
 mod doubts;

@@ -12,7 +12,7 @@ use super::doubts::{Doubts, Ledger};
 use super::lane::{GLANCE, Lane};
 use super::shard::{Role, Session, Shard, Start, Tenure};
 use super::wire::Word;
-use crate::cluster::map::{Map, NodeId, Replica, Request, Standing, Wish};
+use crate::cluster::map::{Map, Replica, Request, Standing, Wish};
 use crate::engine::Receipt;
 
 /// A request may be lost on its way to the leader.
@@ -51,28 +51,26 @@ impl Lane {
                 None if self.gives_up_on(tenure, replica, &map) => {
                     wish = Some(Wish::Demote(replica.node))
                 }
-                None if self.is_fit(replica.node, &map) => {
-                    is_restless |= !self.open_session(number, tenure, replica)
+                None => {
+                    let run = self.namespace.fit_run(replica.node, &map);
+                    is_restless |=
+                        run.is_some_and(|it| !self.open_session(number, tenure, replica, it));
                 }
-                None => {}
             }
         }
-        if tenure.is_agreed() {
-            if !tenure.has_lagging_copy() {
-                forget(number, tenure, ledger);
-            }
-            if tenure.entry.successor.is_some() {
-                is_restless = true;
-                // Or writes on their way would end with their outcome unknown.
-                wish = wish.or(tenure.latest().all(Receipt::is_resolved).then_some(Wish::HandOver));
-            }
+        let may_have_doubts = !ledger.doubts.is_empty()
+            || tenure.sessions.iter().any(|it| it.is_agreed && it.has_doubts);
+        let can_forget = may_have_doubts && tenure.is_agreed() && !tenure.has_lagging_copy();
+        if can_forget && tenure.is_settled() {
+            forget(number, tenure, ledger);
+        } else if can_forget {
+            is_restless = true;
+        } else if tenure.entry.successor.is_some() && tenure.is_agreed() {
+            // Or writes on their way would end with their outcome unknown.
+            wish = wish.or(tenure.latest().all(Receipt::is_resolved).then_some(Wish::HandOver));
         }
+        is_restless |= tenure.entry.successor.is_some();
         wish.inspect(|wish| self.request(number, tenure, *wish)).is_some() || is_restless
-    }
-
-    fn is_fit(&self, node: NodeId, map: &Map) -> bool {
-        let store = || map.nodes[&node].stores.get(&self.namespace.name);
-        map.is_up(node) && store().is_some_and(|it| !it.has_failed)
     }
 
     /// Whether writes wait for a copy with no session, and should do so no longer.
@@ -86,7 +84,7 @@ impl Lane {
         // A nominee's admission can only be ruled out by another request.
         tenure.needs(replica)
             && (replica.standing != Standing::InSync
-                || !self.is_fit(replica.node, map)
+                || self.namespace.fit_run(replica.node, map).is_none()
                 || is_overdue())
     }
 
@@ -96,18 +94,22 @@ impl Lane {
         shard: usize,
         tenure: &mut Tenure,
         Replica { node, standing }: Replica,
+        incarnation: u64,
     ) -> bool {
         if tenure.troubles.iter().any(|it| it.node == node && it.next_try > Instant::now()) {
             return false;
         }
         let number = self.namespace.serial.fetch_add(1, SeqCst);
-        let (link, is_required, is_agreed, latest) = Default::default();
+        let (link, is_open, is_required, is_agreed, latest) = Default::default();
         let _task = own(Rc::clone(self).run_session(shard, number));
         tenure.sessions.push(Session {
             number,
             node,
             standing,
+            incarnation,
             link,
+            cause: tenure.cause_for(standing),
+            is_open,
             is_required,
             is_agreed,
             has_doubts: true,
@@ -157,7 +159,7 @@ impl Lane {
         let shard = &mut *namespace.shards[number].lock();
         let Some(tenure) = shard.tenure().filter(|it| it.entry.epoch == epoch) else { return };
         tenure.start = Start::Done(namespace.era.fetch_add(1, SeqCst) + 1);
-        namespace.refresh(number, shard);
+        namespace.refresh(number, Some(tenure));
         namespace.inbox_of(number).attend_to(number);
     }
 }
@@ -167,7 +169,7 @@ fn forget(number: usize, tenure: &mut Tenure, ledger: &mut Ledger) {
     ledger.doubts = Doubts::default();
     for session in tenure.sessions.iter_mut().filter(|it| it.is_agreed) {
         if let (true, Some(link)) = (std::mem::take(&mut session.has_doubts), &session.link) {
-            link.tell(number, Word::Forget);
+            session.latest = Some(link.tell(number, Word::Forget));
         }
     }
 }

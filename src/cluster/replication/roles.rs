@@ -1,8 +1,8 @@
 //! Giving each shard the role that the map says.
 
 use super::Replicated;
-use super::shard::{Listing, Role, Shard, Tenure};
-use crate::cluster::map::{self, Layout, Map, Standing};
+use super::shard::{Listing, Role, Session, Shard, Tenure};
+use crate::cluster::map::{self, Layout, Map, NodeId, Standing};
 
 impl Replicated {
     /// Stops serving at once whatever `map` takes away, and has the lanes see to the rest.
@@ -10,10 +10,11 @@ impl Replicated {
     pub fn follow(&self, map: &Map, earlier: Option<&Map>) {
         let layout = self.layout_in(map);
         let members = |map: &Map| -> Vec<_> {
-            let is_full = |it: &map::Node| it.stores.get(&self.name).is_some_and(|it| it.is_full);
+            let health =
+                |it: &map::Node| it.stores.get(&self.name).map(|it| (it.is_full, it.has_failed));
             map.nodes
                 .iter()
-                .map(|(id, it)| (*id, it.incarnation, it.presence, is_full(it)))
+                .map(|(id, it)| (*id, it.incarnation, it.presence, health(it)))
                 .collect()
         };
         let earlier =
@@ -42,6 +43,12 @@ impl Replicated {
         let is_admitted = map.knows(me, self.local.incarnation) && !self.store.awaits_time();
         let has_part = is_admitted && map.accepts(me, &self.name) && is_known();
         map.namespaces.get(&self.name).filter(|_| has_part)
+    }
+
+    /// The incarnation of a node, if it is up and its store takes writes.
+    pub(super) fn fit_run(&self, node: NodeId, map: &Map) -> Option<u64> {
+        let member = map.nodes.get(&node).filter(|_| map.is_up(node))?;
+        member.stores.get(&self.name).filter(|it| !it.has_failed).map(|_| member.incarnation)
     }
 
     fn take_role(&self, number: usize, shard: &mut Shard, layout: &Layout, map: &Map) {
@@ -73,13 +80,19 @@ impl Replicated {
         tenure.has_enough_copies = entry.in_sync().count() >= layout.shape.min_in_sync.into();
         tenure.has_full_replica = entry.in_sync().any(|node| node != me && is_full(node));
         tenure.troubles.retain(|it| entry.standing(it.node).is_some() && map.is_up(it.node));
-        shard.end_sessions(number, &self.store, |session| match entry.standing(session.node) {
-            Some(standing) if map.is_up(session.node) => {
-                !session.is_agreed && standing != session.standing
-            }
-            _ => true,
-        });
-        self.refresh(number, shard);
+        let holds = |session: &Session| {
+            let is_as_it_began = |standing| {
+                (standing, tenure.cause_for(standing)) == (session.standing, session.cause)
+            };
+            self.fit_run(session.node, map) == Some(session.incarnation)
+                && entry
+                    .standing(session.node)
+                    .is_some_and(|it| session.is_agreed || is_as_it_began(it))
+        };
+        let over: Vec<_> =
+            tenure.sessions.iter().filter(|it| !holds(it)).map(|it| it.number).collect();
+        shard.end_sessions(number, &self.store, |session| over.contains(&session.number));
+        self.refresh(number, shard.tenure().as_deref());
         self.inbox_of(number).attend_to(number);
     }
 
@@ -96,7 +109,7 @@ impl Replicated {
         shard.end_sessions(number, &self.store, |_| true);
         shard.ledger.unsettle(&self.store);
         match std::mem::replace(&mut shard.role, role) {
-            Role::Master(_) => self.refresh(number, shard),
+            Role::Master(_) => self.refresh(number, None),
             Role::Replica(following) if !following.is_mended => {
                 for partition in self.partitions_of(number) {
                     self.store.keep_orphans(partition, false);
@@ -107,9 +120,9 @@ impl Replicated {
         }
     }
 
-    /// Opens or closes a shard's gates, after anything that their terms depend on has changed.
-    pub(super) fn refresh(&self, number: usize, shard: &mut Shard) {
-        let terms = shard.tenure().and_then(|tenure| tenure.terms());
+    /// Opens or closes a shard's gates, with it locked, after a change in what their terms depend on.
+    pub(super) fn refresh(&self, number: usize, tenure: Option<&Tenure>) {
+        let terms = tenure.and_then(Tenure::terms);
         self.gates[self.partitions_of(number)]
             .iter()
             .for_each(|it| it.lock().terms.clone_from(&terms));

@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::collections::Collections;
 use super::compare::{Peer, Walk};
-use super::doubts::Doubts;
+use super::doubts::{Doubts, Ledger};
 use super::lane::{GLANCE, Lane};
-use super::shard::{Session, Shard, Trouble};
-use super::span::{Point, Slice, Span};
+use super::shard::{Role, Session, Shard, Tenure, Trouble};
 use super::throttle::Cause;
 use super::wire::{Answer, Query, Word};
 use crate::cluster::map::Standing;
-use crate::engine::Pace;
-use crate::record::{CollectionId, PAGE_SET};
 
 /// A copy in sync is mended in one commit while clients wait. If it would take more records than
 /// this, it is demoted and mended while they are served.
@@ -22,6 +20,8 @@ const MOST_RECORDS_IN_SYNC: usize = 1024;
 /// The same for a shard of many partitions, for each.
 const MOST_RECORDS_A_PARTITION: usize = 32;
 const MOST_BYTES_IN_SYNC: usize = 64 << 20;
+/// Of the index, to be searched for pages.
+const MOST_ENTRIES_IN_SYNC: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -63,34 +63,31 @@ impl Lane {
             tenure.troubles.push(Trouble { node, deadline, next_try: now + pause });
         }
         if shard.end_sessions(number, &namespace.store, has_failed) {
-            namespace.refresh(number, shard);
+            namespace.refresh(number, shard.tenure().as_deref());
             namespace.inbox_of(number).attend_to(number);
         }
     }
 
-    /// Runs `change` with the shard locked, if it still has the session.
+    /// Runs `change` with the shard locked, if it still has the session. That is at `position`.
     pub fn in_session<T>(
         &self,
         shard: usize,
         number: u64,
-        change: impl FnOnce(&mut Shard, usize) -> T,
+        change: impl FnOnce(&mut Tenure, usize, &Ledger) -> T,
     ) -> Result<T, Failure> {
-        let shard = &mut *self.namespace.shards[shard].lock();
-        let position =
-            shard.tenure().and_then(|it| it.sessions.iter().position(|it| it.number == number));
-        Ok(change(shard, position.ok_or(Failure::Passing)?))
+        let Shard { role: Role::Master(tenure), ledger, .. } =
+            &mut *self.namespace.shards[shard].lock()
+        else {
+            return Err(Failure::Passing);
+        };
+        let position = tenure.sessions.iter().position(|it| it.number == number);
+        Ok(change(tenure, position.ok_or(Failure::Passing)?, ledger))
     }
 
     async fn agree(self: &Rc<Self>, shard: usize, number: u64) -> Result<(), Failure> {
         let (namespace, store) = (&self.namespace, &self.namespace.store);
-        let (node, cause) = self.in_session(shard, number, |it, position| {
-            let tenure = it.tenure().expect("it has a session");
-            let is_short = tenure.entry.in_sync().count() < tenure.entry.wanted.len();
-            let Session { node, standing, .. } = tenure.sessions[position];
-            let cause =
-                if is_short || standing == Standing::Lagging { Cause::Repair } else { Cause::Move };
-            (node, Some(cause).filter(|_| standing != Standing::InSync))
-        })?;
+        let (node, cause) = self
+            .in_session(shard, number, |it, at, _| (it.sessions[at].node, it.sessions[at].cause))?;
         let _turn = match cause {
             Some(cause) => self.copying[cause as usize].acquire().await.ok(),
             None => None,
@@ -98,61 +95,89 @@ impl Lane {
         if !namespace.local.hears(node) {
             return Err(Failure::Passing);
         }
-        let link = self.link_to(node);
-        let (opening, ours) = self.in_session(shard, number, |it, position| {
-            let tenure = it.tenure().expect("it has a session");
-            tenure.sessions[position].link = Some(Arc::clone(&link));
-            let query =
-                Query::Open { shard: shard as u16, version: tenure.entry.version, session: number };
-            (link.ask(query), it.ledger.clone())
+        let peer =
+            Peer { shard, session: number, link: self.link_to(node), is_in_sync: cause.is_none() };
+        let opening = self.in_session(shard, number, |tenure, at, _| {
+            tenure.sessions[at].link = Some(Arc::clone(&peer.link));
+            peer.link.ask(Query::Open {
+                shard: shard as u16,
+                version: tenure.entry.version,
+                session: number,
+            })
         })?;
         let Some(Answer::Opened(mut doubts)) = opening.await else { return Err(Failure::Passing) };
+        let ours = self.in_session(shard, number, |tenure, at, ledger| {
+            tenure.sessions[at].is_open = true;
+            ledger.clone()
+        })?;
         // From here on, what the index lacks is on its way to the replica.
-        store.flush_accepted().await.map_err(|_| Failure::Passing)?;
+        self.flush().await?;
         doubts.merge(&ours.all(store), store);
-
-        let peer = Peer { shard, session: number, link };
         match cause {
             None => self.mend_at_once(&peer, doubts).await?,
             Some(cause) => self.mend_in_slices(&peer, doubts, cause).await?,
         }
-        let mended = self.in_session(shard, number, |it, position| {
-            it.tenure().expect("it has a session").sessions[position].is_required = true;
-            namespace.refresh(shard, it);
+
+        let mended = self.in_session(shard, number, |tenure, at, _| {
+            tenure.sessions[at].is_required = true;
+            // The replica's doubts now include commits that may not be durable anywhere else.
+            tenure.await_latest();
+            namespace.refresh(shard, Some(tenure));
             peer.link.tell(shard, Word::Mended)
         })?;
+        self.flush().await?;
         mended.outcome().await.map_err(|_| Failure::Passing)?;
-        self.in_session(shard, number, |it, position| {
-            let tenure = it.tenure().expect("it has a session");
-            tenure.sessions[position].is_agreed = true;
+        self.in_session(shard, number, |tenure, at, _| {
+            tenure.sessions[at].is_agreed = true;
             tenure.troubles.retain(|it| it.node != node);
-            namespace.refresh(shard, it);
+            namespace.refresh(shard, Some(tenure));
         })?;
         namespace.inbox_of(shard).attend_to(shard);
         Ok(())
     }
 
+    async fn flush(&self) -> Result<(), Failure> {
+        self.namespace.store.flush_accepted().await.map_err(|_| Failure::Passing)
+    }
+
     /// A copy that could become master must never hold part of a commit.
-    async fn mend_at_once(&self, peer: &Peer, doubts: Doubts) -> Result<(), Failure> {
+    async fn mend_at_once(&self, peer: &Peer, mut doubts: Doubts) -> Result<(), Failure> {
         let (store, partitions) = (&self.namespace.store, self.namespace.partitions_of(peer.shard));
         let most = MOST_RECORDS_IN_SYNC.max(MOST_RECORDS_A_PARTITION * partitions.len());
-        let is_small = |doubts: &Doubts| doubts.records(store) <= most;
-        let doubts = self.with_pages(Some(doubts).filter(is_small).ok_or(Failure::Lasting)?).await;
-        let mut walk =
-            Walk::new(Some(doubts).filter(is_small).ok_or(Failure::Lasting)?.into_spans());
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        while let Some(differences) = self.compare(peer, &mut walk, None).await? {
-            for record in self.replacements(differences).await? {
-                bytes += record.bytes().len();
-                records.push(record);
-            }
-            if bytes > MOST_BYTES_IN_SYNC {
+        let (mut records, mut bytes, mut anchored) = (Vec::new(), 0, Collections::default());
+        while !doubts.is_empty() {
+            if doubts.records(store) > most {
                 return Err(Failure::Lasting);
             }
+            let (mut walk, mut missing) = (Walk::new(doubts.into_spans()), Collections::default());
+            while let Some(differences) = self.compare(peer, &mut walk, None).await? {
+                for (version, theirs) in differences.keys {
+                    let Some(record) =
+                        self.sound(peer, version, theirs).await?.map(|it| it.replacement())
+                    else {
+                        continue;
+                    };
+                    let (digest, set) = (record.digest(), record.record().header.set);
+                    if theirs.is_none() && anchored.add_if_anchor(digest, set) {
+                        missing.add_if_anchor(digest, set);
+                    }
+                    bytes += record.bytes().len();
+                    records.push(record);
+                }
+                if bytes > MOST_BYTES_IN_SYNC {
+                    return Err(Failure::Lasting);
+                }
+            }
+            if missing.records_to_search(store) > MOST_ENTRIES_IN_SYNC {
+                return Err(Failure::Lasting);
+            }
+            doubts = Doubts::default();
+            missing.doubt_pages(&mut doubts, store, &self.worker.disk).await;
         }
         if !records.is_empty() {
-            self.in_session(peer.shard, peer.session, |_, _| {
-                peer.link.copy(&records, &self.namespace.local.tallies)
+            let tallies = &self.namespace.local.tallies;
+            self.in_session(peer.shard, peer.session, |_, _, _| {
+                peer.link.copy(peer.shard, &records, tallies)
             })?;
         }
         Ok(())
@@ -161,60 +186,22 @@ impl Lane {
     async fn mend_in_slices(
         &self,
         peer: &Peer,
-        doubts: Doubts,
+        mut doubts: Doubts,
         cause: Cause,
     ) -> Result<(), Failure> {
-        let (mut walk, mut previous) =
-            (Walk::new(self.with_pages(doubts).await.into_spans()), None);
+        let (store, disk) = (&self.namespace.store, &self.worker.disk);
+        // Whether or not the replica has them, since an earlier try may have sent only the anchor.
+        Collections::anchored_in(&doubts, store, disk)
+            .await
+            .doubt_pages(&mut doubts, store, disk)
+            .await;
+        let (mut walk, mut previous) = (Walk::new(doubts.into_spans()), None);
         while let Some(differences) = self.compare(peer, &mut walk, Some(cause)).await? {
-            if let Some(receipt) =
-                std::mem::replace(&mut previous, self.send_current(peer, differences).await?)
-            {
+            let latest = self.send_current(peer, differences).await?;
+            if let Some(receipt) = std::mem::replace(&mut previous, latest) {
                 receipt.outcome().await.map_err(|_| Failure::Passing)?;
             }
         }
         Ok(())
-    }
-
-    /// A node lets a collection's pages go with no write once it lacks the anchor. So where an
-    /// anchor is in doubt, so are they.
-    async fn with_pages(&self, mut doubts: Doubts) -> Doubts {
-        let (store, disk, mut pace) = (&self.namespace.store, &self.worker.disk, Pace::default());
-        if store.set_usage(PAGE_SET).objects == 0 {
-            return doubts;
-        }
-        let mut anchors =
-            std::collections::BTreeMap::<usize, foldhash::HashSet<CollectionId>>::new();
-        for span in doubts.clone().into_spans().filter(|span| span.is_point()) {
-            Slice::of(vec![span]).list(store, |listed| {
-                if listed.summary.set == PAGE_SET && listed.digest.is_anchor() {
-                    anchors
-                        .entry(listed.digest.partition())
-                        .or_default()
-                        .insert(CollectionId::of(&listed.digest));
-                }
-                true
-            });
-            pace.spend(16, store, disk).await;
-        }
-        for (partition, collections) in anchors {
-            let mut slice = Slice::of(vec![Span::partitions(partition..partition + 1)]);
-            while !slice.spans.is_empty() {
-                let (mut pages, mut count) = (Vec::new(), 0);
-                slice.list(store, |listed| {
-                    if listed.summary.set == PAGE_SET
-                        && collections.contains(&CollectionId::of(&listed.digest))
-                    {
-                        pages.push(Point::of(&listed.digest));
-                    }
-                    count += 1;
-                    count < 4096
-                });
-                slice.advance();
-                pages.into_iter().for_each(|page| doubts.add(page, store));
-                pace.spend(count, store, disk).await;
-            }
-        }
-        doubts
     }
 }

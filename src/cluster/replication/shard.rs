@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::doubts::Ledger;
 use super::gate::Terms;
 use super::link::Link;
+use super::throttle::Cause;
 use super::wire::Word;
 use crate::cluster::map::{self, NodeId, Standing, Wish};
 use crate::engine::{Error, Receipt};
@@ -72,7 +73,7 @@ pub struct Tenure {
     pub nominees: BTreeMap<NodeId, u64>,
     /// How many damaged records are being replaced, which holds back other writes.
     pub restoring: u32,
-    /// The receipts of the ledger's older writes.
+    /// The receipts of the ledger's older writes, and of those that have joined its doubts unsettled.
     pub awaited: SmallVec<[Receipt; 2]>,
 }
 
@@ -90,15 +91,21 @@ pub struct Session {
     pub node: NodeId,
     /// The copy's, when the session began.
     pub standing: Standing,
-    /// From when it is open. Every commit goes there.
+    /// Which run of the node it is with.
+    pub incarnation: u64,
+    /// From when the replica is asked to open it.
     pub link: Option<Arc<Link>>,
+    /// The rate that it mends at; `None` for a copy in sync.
+    pub cause: Option<Cause>,
+    /// The replica has opened it, and gets every commit.
+    pub is_open: bool,
     /// Commits wait for it, and reads need its lease.
     pub is_required: bool,
     /// It has all that the master has, bar commits on their way.
     pub is_agreed: bool,
-    /// It has not been told to forget its doubts.
+    /// It may have doubts that it has not been told to forget.
     pub has_doubts: bool,
-    /// Of the last commit that waits for it.
+    /// Of the last that was sent of what a handover waits for.
     pub latest: Option<Receipt>,
     pub _task: AbortOnDropHandle<()>,
 }
@@ -123,15 +130,16 @@ impl Shard {
         is_over: impl Fn(&Session) -> bool,
     ) -> bool {
         let Role::Master(tenure) = &mut self.role else { return false };
-        let before = tenure.sessions.len();
+        let (before, mut is_unsettled) = (tenure.sessions.len(), false);
         for session in tenure.sessions.iter().filter(|it| is_over(it)) {
             session.link.iter().for_each(|link| drop(link.tell(shard, Word::Close)));
-            if session.is_required && tenure.entry.standing(session.node).is_some() {
-                self.ledger.unsettle(store);
-                tenure.awaited.clear();
-            }
+            is_unsettled |= session.is_required && tenure.entry.standing(session.node).is_some();
         }
         tenure.sessions.retain(|session| !is_over(session));
+        if is_unsettled {
+            self.ledger.unsettle(store);
+            tenure.await_latest();
+        }
         tenure.sessions.len() < before
     }
 }
@@ -184,6 +192,27 @@ impl Tenure {
     /// The receipts of the last commit.
     pub fn latest(&self) -> impl Iterator<Item = &Receipt> {
         self.sessions.iter().filter_map(|session| session.latest.as_ref())
+    }
+
+    /// Keeps the ledger as it is until every commit so far has reached the replicas in session.
+    pub fn await_latest(&mut self) {
+        self.awaited = self.latest().cloned().collect();
+    }
+
+    /// Whether the ledger may let anything go.
+    pub fn is_settled(&self) -> bool {
+        self.is_agreed() && self.awaited.iter().all(Receipt::is_resolved)
+    }
+
+    /// The rate at which a copy is mended; `None` for one in sync.
+    pub fn cause_for(&self, standing: Standing) -> Option<Cause> {
+        match standing {
+            Standing::InSync => None,
+            Standing::Joining if self.entry.in_sync().count() >= self.entry.wanted.len() => {
+                Some(Cause::Move)
+            }
+            Standing::Joining | Standing::Lagging => Some(Cause::Repair),
+        }
     }
 
     /// The era since which it has been served, if it is now.

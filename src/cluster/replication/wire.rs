@@ -1,6 +1,6 @@
 //! What a master and a replica say to each other.
 //!
-//! The master sends *frames*: records and orders, and then [`Order::End`]. A commit never spans two.
+//! The master sends *frames* of records and orders. A commit never spans two.
 
 use std::io;
 
@@ -23,18 +23,20 @@ pub enum Item {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
+    /// Starts a frame, with when its first item was queued, by the cluster's time.
+    Begin { queued_ms: u64 },
     /// Ends a frame, which is answered with [`Reply::Stored`].
     End,
     /// Is answered with a [`Reply::To`] this number.
     Ask(u32, Query),
-    /// The records before this were no commit, but a copy.
-    Copied { bytes: u64 },
     /// For the session of a shard.
     In(u16, Word),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Word {
+    /// The records before this mend the copy. They are no commit, so no turn accounts for them.
+    Copied { bytes: u64 },
     /// The copy is whole, so any page without its anchor is dead.
     Mended,
     /// See [`Ledger::turn`](super::doubts::Ledger::turn).
