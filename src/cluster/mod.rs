@@ -266,11 +266,9 @@ impl Cluster {
         self.local.requests.take().await
     }
 
-    /// The latest time that any store with expiring records has purged by or recorded; else 0.
+    /// The latest time that any store has purged by or recorded.
     pub fn earliest_time_ms(&self) -> u64 {
-        let namespaces = self.namespaces.read();
-        let expiring = namespaces.iter().filter(|it| it.store.has_expiring_records());
-        expiring.map(|it| it.store.now_ms()).max().unwrap_or(0)
+        self.namespaces.read().iter().map(|it| it.store.now_ms()).max().unwrap_or(0)
     }
 
     /// Gives the stores the cluster's time. Until the first call they purge nothing, and nothing
@@ -279,9 +277,7 @@ impl Cluster {
         let _turn = self.following.lock();
         *self.lead_ms.lock() = Some(now_ms as i64 - self.clock.now_ms() as i64);
         self.local.has_time.store(true, SeqCst);
-        for namespace in self.namespaces.read().iter().filter(|it| it.store.set_time(now_ms)) {
-            namespace.follow(&self.map(), None);
-        }
+        self.namespaces.read().iter().for_each(|it| it.set_time(now_ms));
     }
 }
 

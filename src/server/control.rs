@@ -94,6 +94,9 @@ impl Control<'_> {
         let prepare =
             move || Reload::prepare(&source, &running, &engine, &mut directory.lock(), &recovery);
         let Reload { wanted, plan, opened, claims } = spawn_blocking(prepare).await??;
+        if let Some(membership) = self.membership {
+            opened.iter().try_for_each(|it| membership.vet(&it.store))?;
+        }
 
         for (opened, config) in opened.into_iter().zip(&plan.new_namespaces) {
             self.namespaces.start(opened, &self.directory.lock())?;

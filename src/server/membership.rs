@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 use tokio::sync::{mpsc, oneshot};
@@ -24,7 +24,7 @@ use crate::cluster::map::Addresses;
 use crate::cluster::{Cluster, Setup};
 use crate::config::{self, Config};
 use crate::io::{Io, Reactor};
-use crate::storage::Recovery;
+use crate::storage::{Recovery, Store};
 
 /// How long a node that has left goes on forwarding. Clients poll for the map once a second.
 const LINGER: Duration = Duration::from_millis(2500);
@@ -81,6 +81,9 @@ impl Membership {
             clock: recovery.clock,
             workers: recovery.threads,
         });
+        if directory.identity.has_been_in_a_cluster() {
+            cluster.control.forbid_founding();
+        }
         let folder = StateFolder::At(directory.cluster_folder());
         Ok(Self { cluster, host, addresses: Mutex::new(addresses), folder })
     }
@@ -95,6 +98,15 @@ impl Membership {
         }
         let settings = config.cluster.clone().expect("no reload takes a node out of its cluster");
         self.cluster.reconfigure(settings, addresses.clone());
+    }
+
+    /// Refuses a store that a reload has opened, if the cluster would.
+    pub fn vet(&self, store: &Store) -> anyhow::Result<()> {
+        let (map, name) = (self.cluster.map(), &store.config().name);
+        match map.danger_to_records(self.cluster.me, name, store.id().0, store.objects()) {
+            Some(why) => bail!("this node has records in namespace {name}, {why}"),
+            None => Ok(()),
+        }
     }
 
     pub fn start(&self, switchboard: Arc<Switchboard>) -> anyhow::Result<ControlThread> {

@@ -114,7 +114,7 @@ pub fn format(
     let members = Members::format(namespace, overwrite)
         .map_err(|error| explain_unformatted(error, namespace));
     let mut members = members.context(label(namespace))?;
-    members.take_up().context(label(namespace))?;
+    members.take_up(0).context(label(namespace))?;
     directory.remember(namespace, members.id(), &[])
 }
 

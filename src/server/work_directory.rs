@@ -7,15 +7,17 @@ use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::control::StateFolder;
 use crate::cluster::map::NodeId;
 use crate::config::{self, Config};
 use crate::io::{CacheFile, make_folder};
 use crate::storage::StoreId;
 
 const FILE_NAME: &str = "node.toml";
+const CLUSTER_FOLDER: &str = "cluster";
 
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
@@ -56,15 +58,22 @@ impl Identity {
 
     /// Refuses to let a member of a cluster serve alone: it would answer from a stale share.
     pub fn check_cluster(&self, config: &Config) -> anyhow::Result<()> {
-        match (&self.cluster, &config.cluster) {
-            (Some(name), None) => bail!(
-                "this node has been in the cluster {name:?}, so its records may be partial or out \
-                 of date; put [cluster] back, or start afresh by deleting {} and running \
-                 `drumlin format --force` for each namespace",
-                config.service.work_directory.display()
-            ),
-            _ => Ok(()),
-        }
+        let directory = &config.service.work_directory;
+        // The cluster may list it before it has heard so.
+        let is_listed = || StateFolder::At(directory.join(CLUSTER_FOLDER)).is_member();
+        ensure!(
+            config.cluster.is_some() || !(self.has_been_in_a_cluster() || is_listed()?),
+            "this node has been in the cluster{}, so its records may be partial or out of date; put \
+             [cluster] back, or start afresh by deleting {} and running `drumlin format --force` \
+             for each namespace",
+            self.cluster.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default(),
+            directory.display()
+        );
+        Ok(())
+    }
+
+    pub fn has_been_in_a_cluster(&self) -> bool {
+        self.cluster.is_some()
     }
 
     pub fn of(&self, namespace: &str) -> Option<&Remembered> {
@@ -110,7 +119,7 @@ impl WorkDirectory {
 
     /// Where the node keeps its vote and the cluster's map.
     pub fn cluster_folder(&self) -> PathBuf {
-        self.path.join("cluster")
+        self.path.join(CLUSTER_FOLDER)
     }
 
     /// Where a namespace notes the records that may differ on other nodes.

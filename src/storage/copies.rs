@@ -12,6 +12,8 @@ use crate::record::Digest;
 /// Where a store stood when it was opened, by which an old copy of its devices can be told.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
+    /// The run that it found on the devices.
+    pub earlier_run: u64,
     /// Goes up at each start.
     pub run: u64,
     /// No durable batch had a higher one.
@@ -113,10 +115,10 @@ impl Store {
             .collect()
     }
 
-    /// Gives a store that is in a cluster its time. Once that can matter, it only moves forward.
-    /// Returns whether it had none.
+    /// Gives a store that is in a cluster its time, which only moves forward. Returns whether it
+    /// had none. One whose log is well ahead of that time is left without.
     pub fn set_time(&self, now_ms: u64) -> bool {
-        let is_first = self.time.follow(now_ms, !self.has_expiring_records());
+        let is_first = self.time.follow(now_ms);
         if is_first {
             self.supply.keeper_bell.notify_one();
         }

@@ -143,6 +143,7 @@ impl Store {
         snapshots: Option<CacheFile>,
         recovery: &Recovery,
     ) -> Result<Opened, OpenError> {
+        let earlier_run = members.run();
         let mut found =
             recovery.run(config, &mut members, snapshots.as_ref(), Access::ReadWrite)?;
         let geometry = Geometry::new(found.blocks.count(), recovery.threads);
@@ -152,6 +153,7 @@ impl Store {
         let has_expiring_records = found.blocks.ids().any(expires);
         let has_losses = found.partitions.iter().any(|it| it.lock().losses().next().is_some());
         let origin = Origin {
+            earlier_run,
             run: members.run(),
             sequence: found.tables.progress().sequence,
             has_lost_frames: recovery.accept_loss

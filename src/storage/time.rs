@@ -17,6 +17,9 @@ pub const RECORDING_INTERVAL_MS: u64 = 5000;
 /// How long a node of a cluster keeps an expired record, since a renewal may be on its way.
 const CLUSTER_GRACE_MS: u64 = 10_000;
 
+/// How far ahead of its cluster a store may start.
+const CLUSTER_LEAD_MS: u64 = 1000;
+
 pub struct Time {
     clock: Clock,
     /// How far it is ahead of `clock`.
@@ -43,17 +46,16 @@ impl Time {
         }
     }
 
-    /// Moves on to the cluster's time. Returns whether this was the first it had heard of that,
-    /// which is also the only time that it `may_go_back`.
-    pub fn follow(&self, now_ms: u64, may_go_back: bool) -> bool {
-        let (shift_ms, is_first) =
-            (now_ms as i64 - self.clock.now_ms() as i64, self.awaits_cluster());
-        match is_first && may_go_back {
-            true => self.shift_ms.store(shift_ms, Relaxed),
-            false => _ = self.shift_ms.fetch_max(shift_ms, Relaxed),
+    /// Moves on to the cluster's time. Returns whether that has ended its wait.
+    ///
+    /// One that has recorded a much later time goes on waiting, since it cannot go back, and would
+    /// purge records that the cluster still has.
+    pub fn follow(&self, now_ms: u64) -> bool {
+        if self.awaits_cluster() && self.now_ms() > now_ms + CLUSTER_LEAD_MS {
+            return false;
         }
-        self.awaits_cluster.store(false, SeqCst);
-        is_first
+        self.shift_ms.fetch_max(now_ms as i64 - self.clock.now_ms() as i64, Relaxed);
+        self.awaits_cluster.swap(false, SeqCst)
     }
 
     pub fn awaits_cluster(&self) -> bool {

@@ -125,6 +125,13 @@ impl Alarms {
             let message = format!("{it} has been down for {}; {outlook}", format_duration(down));
             return self.add(AlarmKind::NodeDown, id, message);
         }
+        for name in node.stale_stores.keys() {
+            let message = format!(
+                "{it} has blank or old devices for namespace {name}, and its own had the only copy \
+                 of some shards; start it on those, or run `drumlin cluster accept-loss`"
+            );
+            self.add(AlarmKind::Lost, format!("{id}/{name}"), message);
+        }
         for (name, store) in &node.stores {
             let subject = format!("{id}/{name}");
             if store.has_failed {
@@ -187,7 +194,8 @@ impl Alarms {
     fn of_settings(&mut self, name: &str, map: &Map) {
         let mut nodes_by_settings = BTreeMap::<_, Vec<_>>::new();
         for (id, node) in map.nodes.iter().filter(|it| !it.1.is_witness) {
-            let settings = node.stores.get(name).map(|it| describe(&it.shape));
+            let settings =
+                node.stores.get(name).or(node.stale_stores.get(name)).map(|it| describe(&it.shape));
             let settings = settings.unwrap_or_else(|| "no such namespace".into());
             nodes_by_settings.entry(settings).or_default().push(id.to_string());
         }

@@ -15,6 +15,7 @@ fn member(id: u64, edit: impl FnOnce(&mut StoreState)) -> Registration {
         shape: Shape { redis_mode: None, shards: 16, replication_factor: 2, min_in_sync: 1 },
         id: id.into(),
         run: 1,
+        earlier_run: 0,
         sequence: 0,
         has_lost_writes: false,
         is_volatile: false,

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::bail;
 use futures_util::future::join_all;
@@ -143,6 +144,11 @@ impl Control {
                 "a seed that is in the cluster, or for all seeds, to found it; no answer from {}",
                 silent.join(", ")
             )));
+        } else if self.cluster.control.was_member.load(Relaxed) {
+            return Ok(Progress::WaitFor(
+                "a seed that is in the cluster that this node was in; add one to `seeds`"
+                    .to_owned(),
+            ));
         }
         self.found(answers)
     }

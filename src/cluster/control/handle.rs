@@ -25,6 +25,7 @@ pub struct Handle {
     errands: mpsc::Sender<Errand>,
     unclaimed: Mutex<Option<mpsc::Receiver<Errand>>>,
     must_register: AtomicBool,
+    pub(super) was_member: AtomicBool,
     pub(super) max_gap_ms: AtomicU64,
     state: Mutex<State>,
 }
@@ -60,9 +61,9 @@ pub(super) enum Errand {
 impl Default for Handle {
     fn default() -> Self {
         let (errands, receiver) = mpsc::channel(ERRANDS);
-        let (must_register, state) = Default::default();
+        let (must_register, was_member, state) = Default::default();
         let unclaimed = Mutex::new(Some(receiver));
-        Self { errands, unclaimed, must_register, max_gap_ms: u64::MAX.into(), state }
+        Self { errands, unclaimed, must_register, was_member, max_gap_ms: u64::MAX.into(), state }
     }
 }
 
@@ -91,6 +92,12 @@ impl Handle {
     /// Tells it of a namespace's `max-restart-gap`, before it runs. The least counts.
     pub fn limit_restart_gap(&self, gap: Duration) {
         self.max_gap_ms.fetch_min(gap.as_millis() as u64, Relaxed);
+    }
+
+    /// Tells it, before it runs, that the node has been in a cluster. Even without its state it then
+    /// founds none, as it holds only a share of the records.
+    pub fn forbid_founding(&self) {
+        self.was_member.store(true, Relaxed);
     }
 
     /// Has it register again, after a reload.

@@ -12,7 +12,10 @@ use crate::cluster::map::{Map, NodeId};
 pub struct Hearing {
     me: NodeId,
     timeout: Duration,
+    /// The latest mutual echo.
     last: BTreeMap<NodeId, (Instant, Echo)>,
+    /// When any came.
+    echoed: BTreeMap<NodeId, Instant>,
     /// Since when the map has had each node up, in this incarnation.
     awaited: BTreeMap<NodeId, (u64, Instant)>,
     /// Since when this node has been running, and hearing a majority, without a break. Before
@@ -23,16 +26,24 @@ pub struct Hearing {
 
 impl Hearing {
     pub fn new(me: NodeId, timeout: Duration) -> Self {
-        let (last, awaited, in_touch_since) = Default::default();
-        Self { me, timeout, last, awaited, in_touch_since, reviewed: Instant::now() }
+        let (last, echoed, awaited, in_touch_since) = Default::default();
+        Self { me, timeout, last, echoed, awaited, in_touch_since, reviewed: Instant::now() }
     }
 
     pub fn note(&mut self, node: NodeId, echo: Echo) {
-        self.last.insert(node, (Instant::now(), echo));
+        self.echoed.insert(node, Instant::now());
+        if echo.is_mutual {
+            self.last.insert(node, (Instant::now(), echo));
+        }
+    }
+
+    pub fn gets_echoes_from(&self, node: NodeId) -> bool {
+        self.echoed.get(&node).is_some_and(|at| at.elapsed() < self.timeout / 2)
     }
 
     pub fn forget(&mut self, node: NodeId) {
         self.last.remove(&node);
+        self.echoed.remove(&node);
     }
 
     /// Whether a node has answered well within the timeout.

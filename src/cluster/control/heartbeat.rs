@@ -1,6 +1,7 @@
 //! Heartbeats, from each member to every other, on lines of their own.
 //!
-//! Only an echo counts as hearing a node, so one that can be reached in one direction is silent.
+//! Only an echo counts as hearing a node, and only if that node gets echoes too. So one that can be
+//! reached, or connected to, in just one direction is silent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -34,6 +35,8 @@ pub struct Echo {
     grant: Option<Grant>,
     /// Its map is newer than the caller's, and does not have that run of the caller up.
     disowns: bool,
+    /// Its own heartbeats to the caller are being answered.
+    pub is_mutual: bool,
     pub has_departed: bool,
     pub time: Reading,
     pub stores: Option<BTreeMap<String, StoreState>>,
@@ -49,6 +52,7 @@ impl Member {
             incarnation: cluster.incarnation,
             grant: may_grant.then(|| cluster.leases.grant(from, beat.version)),
             disowns,
+            is_mutual: self.hearing.borrow().gets_echoes_from(from),
             has_departed: self.stage.get() == Stage::Departed,
             time: control.time.reading(),
             stores: beat.wants_stores.then(|| self.stores(control)),
@@ -85,6 +89,7 @@ impl Member {
     }
 
     fn review(&self, control: &Control) {
+        control.time.tick();
         let (membership, leader) = (self.membership(), self.leader());
         let hearing = &mut *self.hearing.borrow_mut();
         hearing.review(&control.cluster.map(), membership.get_joint_config());

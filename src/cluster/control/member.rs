@@ -144,6 +144,12 @@ impl Member {
                         self.is_disowned.set(false);
                         is_due = false;
                     }
+                    Verdict::Refused(refusal)
+                        if is_known(&cluster.map()) && !self.is_disowned.get() =>
+                    {
+                        warn!(%refusal, "the cluster refuses what was reloaded");
+                        is_due = false;
+                    }
                     Verdict::Refused(refusal) => bail!("the cluster refuses this node: {refusal}"),
                     other => control.wait_for(other.into_need()),
                 }

@@ -100,6 +100,12 @@ fn the_first_time_is_one_that_most_clocks_allow() {
     assert_eq!(time(&[NEXT_YEAR, NOW], NOW - HOUR), NOW);
     assert_eq!(time(&[NOW - HOUR, NOW - HOUR], NOW), NOW);
     assert_eq!(time(&[NEXT_YEAR], NOW), NOW);
+    let logs = [NOW - HOUR, NEXT_YEAR].map(|earliest_ms| Evidence {
+        system_ms: NOW,
+        earliest_ms,
+        max_gap_ms: 24 * HOUR,
+    });
+    assert_eq!(first_time(logs.into()), NOW);
     assert_eq!(time(&[NOW, NEXT_YEAR, NEXT_YEAR + HOUR], NOW), NOW);
     assert_eq!(time(&[NOW, NEXT_YEAR, NEXT_YEAR + 1], NOW), NEXT_YEAR);
 }

@@ -12,6 +12,7 @@ use tracing::{info, warn};
 
 use crate::cluster::Cluster;
 use crate::cluster::map::Refusal;
+use crate::cluster::replication::CATCHING_UP_SECONDS;
 
 /// Clocks that are closer than this agree.
 const TOLERANCE_MS: u64 = 5000;
@@ -90,6 +91,18 @@ impl Timekeeper {
         }
     }
 
+    /// Passes the time on to the stores, of which a reload may have added one. If one is a little
+    /// ahead, the cluster follows it.
+    pub fn tick(&self) {
+        let Some((now_ms, setting)) = self.now_ms().zip(self.setting.get()) else { return };
+        match self.cluster.earliest_time_ms() {
+            ms if ms > now_ms + SLACK_MS && ms - now_ms <= CATCHING_UP_SECONDS * 1000 => {
+                self.set(ms, setting.era)
+            }
+            _ => self.cluster.set_time(now_ms),
+        }
+    }
+
     /// For the leader, when none of the nodes that it hears has the time.
     pub fn start(&self, readings: impl Iterator<Item = Reading>) {
         let evidence = readings.chain([self.reading()]).map(|reading| match reading {
@@ -135,7 +148,11 @@ impl Timekeeper {
 pub fn first_time(mut evidence: Vec<Evidence>) -> u64 {
     evidence.sort_by_key(|it| it.system_ms);
     let median_ms = evidence[(evidence.len() - 1) / 2].system_ms;
-    let earliest_ms = evidence.iter().map(|it| it.earliest_ms).max().unwrap_or(0);
+    // A log that is far ahead of most clocks and most logs was written by a wrong clock.
+    let mut logs: Vec<_> = evidence.iter().map(|it| it.earliest_ms).collect();
+    logs.sort_unstable();
+    let credible_ms = median_ms.max(logs[(logs.len() - 1) / 2]) + CATCHING_UP_SECONDS * 1000;
+    let earliest_ms = logs.into_iter().rfind(|ms| *ms <= credible_ms).unwrap_or(0);
     let is_long = |it: &Evidence| median_ms.saturating_sub(earliest_ms) > it.max_gap_ms;
     let agreeing = evidence.iter().filter(|it| it.system_ms.abs_diff(median_ms) <= TOLERANCE_MS);
     let is_witnessed = agreeing.count() > (evidence.len() / 2).max(1);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use openraft::{ChangeMembers, LogIdOptionExt};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::{debug, info};
 
 use super::Control;
@@ -56,9 +56,20 @@ pub fn choose(mut candidates: Vec<Candidate>, current: &BTreeSet<Seat>) -> BTree
 
 impl Member {
     pub(super) async fn keep_voters(&self, control: &Control) -> Infallible {
+        let mut is_sound_at = Instant::now();
         loop {
             sleep(control.timing.beat).await;
             let is_in_touch = self.hearing.borrow().in_touch_for().is_some();
+            if is_in_touch || !self.leads() {
+                is_sound_at = Instant::now();
+            } else if is_sound_at.elapsed() > control.timing.timeout {
+                // The others follow it and cannot connect to it, so they would never elect another.
+                let reachable = |seat: &Seat| self.hearing.borrow().gets_echoes_from(seat.node);
+                if let Some(heir) = self.membership().voter_ids().find(reachable) {
+                    let _ = self.raft.trigger().transfer_leader(heir).await;
+                }
+                is_sound_at = Instant::now();
+            }
             if !self.leads() || !is_in_touch || control.cluster.map().version == 0 {
                 continue;
             }

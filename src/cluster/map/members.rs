@@ -106,6 +106,7 @@ impl Map {
     /// A copy in a store that its node no longer has counts as lost, and a namespace that no node
     /// has is forgotten.
     pub(super) fn accept_loss(&mut self) {
+        self.take_stale_stores();
         self.namespaces.retain(|name, layout| {
             let roster = Roster::new(&self.nodes, name, &layout.shape, &[]);
             for shard in &mut layout.shards {

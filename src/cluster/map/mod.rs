@@ -92,6 +92,9 @@ pub struct Node {
     pub stores: BTreeMap<String, StoreState>,
     /// Those that its file no longer names, in case that was a mistake.
     pub former_stores: BTreeMap<String, StoreState>,
+    /// Those that it runs on in place of a former store that has the only copy of something. They
+    /// are left alone until the right devices are back, or the operator accepts the loss.
+    pub stale_stores: BTreeMap<String, StoreState>,
 }
 
 /// Whether a member is running.
@@ -131,6 +134,8 @@ pub struct StoreState {
     pub id: u128,
     /// Goes up at each start. With `sequence`, it tells an old copy of the devices.
     pub run: u64,
+    /// The run that the devices had before that start.
+    pub earlier_run: u64,
     /// Of its last durable batch. In a registration, as found at start-up.
     pub sequence: u64,
     /// In a registration: it is known to have lost writes since its last run.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::roster::Roster;
-use super::{Map, Node, NodeId, Refusal, Registration, Standing, StoreState};
+use super::{Map, Node, NodeId, Refusal, Registration, Shard, Standing, StoreState};
 use crate::record::PARTITIONS;
 
 impl Map {
@@ -19,14 +19,43 @@ impl Map {
 
     pub(super) fn register(&mut self, registration: &Registration) -> Result<(), Refusal> {
         self.vet(registration)?;
+        let (id, mut registration) = (registration.node, registration.clone());
+        let must_wait = |name: &String, store: &mut StoreState| {
+            let node = self
+                .nodes
+                .get(&id)
+                .filter(|it| it.known_store(registration.incarnation, name, store).is_none());
+            let recorded = node.and_then(|it| it.last_store(name));
+            let mut shards = self.namespaces.get(name).into_iter().flat_map(|it| &it.shards);
+            recorded.is_some_and(|it| !it.is_volatile && !store.continues(it))
+                && shards.any(|it| it.depends_on(id))
+        };
+        let stale_stores = registration.stores.extract_if(.., must_wait).collect();
         self.change(|map| {
-            let before = map.nodes.get(&registration.node).cloned();
-            map.record(registration);
+            let before = map.nodes.get(&id).cloned();
+            map.record(&registration);
+            map.nodes.entry(id).and_modify(|it| it.stale_stores = stale_stores);
             if let Some(before) = before {
-                map.welcome(registration, &before);
+                map.welcome(&registration, &before);
             }
         });
         Ok(())
+    }
+
+    /// Gives up on the stores that stale ones stand in for.
+    pub(super) fn take_stale_stores(&mut self) {
+        for (&id, node) in &mut self.nodes {
+            for (name, store) in std::mem::take(&mut node.stale_stores) {
+                for shard in
+                    self.namespaces.get_mut(&name).into_iter().flat_map(|it| it.shards_on(id))
+                {
+                    shard.welcome(id, self.version);
+                    shard.set_standing(id, Standing::Joining);
+                }
+                node.former_stores.remove(&name);
+                node.stores.insert(name, store);
+            }
+        }
     }
 
     fn vet(&self, registration: &Registration) -> Result<(), Refusal> {
@@ -43,7 +72,7 @@ impl Map {
             if !shards.is_power_of_two() || shards > PARTITIONS {
                 return refuse(&format!("has namespace {name} in {shards} shards"));
             }
-            if let Some(why) = self.danger_to_records(*id, name, store) {
+            if let Some(why) = self.danger_to_records(*id, name, store.id, store.objects) {
                 return refuse(&format!("has records in namespace {name}, {why}"));
             }
         }
@@ -51,9 +80,15 @@ impl Map {
     }
 
     /// Why taking a store in would destroy records that may exist nowhere else, if it would.
-    fn danger_to_records(&self, id: NodeId, name: &str, store: &StoreState) -> Option<String> {
-        let had_it = |node: &Node| node.last_store(name).is_some_and(|it| it.id == store.id);
-        if store.objects == 0 || self.nodes.get(&id).is_some_and(had_it) {
+    pub fn danger_to_records(
+        &self,
+        id: NodeId,
+        name: &str,
+        store: u128,
+        objects: u64,
+    ) -> Option<String> {
+        let had_it = |node: &Node| node.last_store(name).is_some_and(|it| it.id == store);
+        if objects == 0 || self.nodes.get(&id).is_some_and(had_it) {
             return None;
         }
         let Some(layout) = self.namespaces.get(name) else {
@@ -64,10 +99,15 @@ impl Map {
                  others up, empty their devices, and restore into the cluster"
             ));
         };
+        let roster = Roster::new(&self.nodes, name, &layout.shape, &[]);
+        let needs = |shard: &Shard, owner| {
+            shard.standing(owner).is_some()
+                && !shard.in_sync().any(|it| it != owner && roster.works(it))
+        };
         match self.nodes.iter().find(|(_, node)| had_it(node)) {
-            Some((owner, _)) => layout.shards.iter().any(|it| it.depends_on(*owner)).then(|| {
+            Some((owner, _)) => layout.shards.iter().any(|it| needs(it, *owner)).then(|| {
                 format!(
-                    "on the devices of node {owner}, which are the only copy of some; start it \
+                    "on the devices of node {owner}, which may be the only copy of some; start it \
                      with that node's work directory"
                 )
             }),
@@ -154,7 +194,7 @@ impl StoreState {
     /// Whether a store that has just been opened has all that its `recorded` run had.
     fn continues(&self, recorded: &Self) -> bool {
         self.id == recorded.id
-            && self.run > recorded.run
+            && self.earlier_run >= recorded.run
             && self.sequence >= recorded.sequence
             && !self.has_lost_writes
             && !self.is_volatile

@@ -29,10 +29,11 @@ mod wire;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tracing::error;
 
 pub use local::Local;
 pub use mend::Comparison;
@@ -45,6 +46,9 @@ use gate::Gate;
 use lane::Inbox;
 use link::Congestion;
 use shard::Shard;
+
+/// The cluster's time catches up with a store that is ahead by no more than this.
+pub const CATCHING_UP_SECONDS: u64 = 60;
 
 /// One namespace's replication on this node, shared by its threads.
 pub struct Replicated {
@@ -63,6 +67,8 @@ pub struct Replicated {
     /// Rung when a shard may have changed hands, or come to agree.
     pub changes: Notify,
     has_lost_writes: bool,
+    /// Its log is so far ahead of the cluster's time that it cannot be used.
+    is_ahead: AtomicBool,
 }
 
 impl Replicated {
@@ -79,6 +85,7 @@ impl Replicated {
             serial: AtomicU64::new(1),
             changes: Notify::new(),
             has_lost_writes: recalled.has_lost_writes,
+            is_ahead: false.into(),
             local,
             store,
         };
@@ -86,6 +93,23 @@ impl Replicated {
             shard.lock().ledger.doubts = recalled.doubts.within(replicated.partitions_of(number));
         }
         replicated
+    }
+
+    /// Gives the store the cluster's time, without which it has no part in the map.
+    pub fn set_time(&self, now_ms: u64) {
+        if self.store.set_time(now_ms) {
+            self.follow(&self.local.map(), None);
+        }
+        let ahead_seconds = self.store.now_ms().saturating_sub(now_ms) / 1000;
+        let is_ahead = self.store.awaits_time() && ahead_seconds > CATCHING_UP_SECONDS;
+        if is_ahead && !self.is_ahead.swap(true, Relaxed) {
+            error!(
+                namespace = self.name,
+                ahead_seconds,
+                "its devices have run by a clock that is ahead of the cluster's, so they are not used; \
+                 format them"
+            );
+        }
     }
 
     /// The store as it is now.
@@ -102,11 +126,12 @@ impl Replicated {
                 min_in_sync: config.min_in_sync,
             },
             id: store.id().0,
+            earlier_run: store.origin().earlier_run,
             run: store.origin().run,
             sequence: store.durable_sequence(),
             has_lost_writes: false,
             is_volatile: config.storage.is_memory(),
-            has_failed: store.has_failed(),
+            has_failed: store.has_failed() || self.is_ahead.load(Relaxed),
             is_full: self.is_full(),
             objects: store.objects(),
             used_bytes: space.used,

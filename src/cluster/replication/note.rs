@@ -78,8 +78,8 @@ impl Replicated {
         while !store.is_stopping() {
             drop(timeout(pause, store.stopping()).await);
             let sequence = store.durable_sequence();
-            // The old note is the evidence of an old disk, until the cluster has heard of that.
-            if !self.local.is_admitted() {
+            // The old note is the evidence of an old disk, until the cluster has taken this one in.
+            if self.layout_in(&self.local.map()).is_none() {
                 continue;
             }
             let mut doubts = Doubts::default();

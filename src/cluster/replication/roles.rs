@@ -37,7 +37,7 @@ impl Replicated {
     }
 
     /// The namespace's, if this run of this node has a part in it.
-    fn layout_in<'a>(&self, map: &'a Map) -> Option<&'a Layout> {
+    pub(super) fn layout_in<'a>(&self, map: &'a Map) -> Option<&'a Layout> {
         let me = self.local.me;
         let is_known = || map.nodes[&me].stores[&self.name].id == self.store.id().0;
         let is_admitted = map.knows(me, self.local.incarnation) && !self.store.awaits_time();

@@ -12,12 +12,12 @@ use crate::storage::format::table::Table;
 use crate::storage::label;
 
 impl Members {
-    /// Mends what the last run left undone, and begins a new one.
-    pub fn take_up(&mut self) -> Result<(), OpenError> {
+    /// Mends what the last run left undone, and begins a new one, numbered at least `least_run`.
+    pub fn take_up(&mut self, least_run: u64) -> Result<(), OpenError> {
         self.iter()
             .try_for_each(|member| label::repair(&member.device).on(member.device.path()))?;
         Disk::block_on(async |disk| {
-            self.begin_run(disk).await?;
+            self.begin_run_from(disk, least_run).await?;
             for Member { device, .. } in self.departed.drain(..) {
                 label::mark_unused(disk, &device).await.on(device.path())?;
             }
@@ -31,7 +31,11 @@ impl Members {
 
     /// Records on every device that a new run has begun, so that any older copy shows as stale.
     pub(in crate::storage) async fn begin_run(&mut self, disk: &Disk) -> Result<(), OpenError> {
-        let run = self.run() + 1;
+        self.begin_run_from(disk, 0).await
+    }
+
+    async fn begin_run_from(&mut self, disk: &Disk, least_run: u64) -> Result<(), OpenError> {
+        let run = least_run.max(self.run() + 1);
         let members = self.iter().fold(0, |all, member| all | 1 << member.superblock.number);
         self.update(disk, |superblock| (superblock.run, superblock.members) = (run, members))
             .await?;

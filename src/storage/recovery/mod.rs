@@ -79,7 +79,8 @@ impl Recovery {
         // Tables first: a device whose table is gone is not ours to repair a superblock on.
         let mut tables = Tables::load(members, writes)?;
         if writes {
-            members.take_up()?;
+            // So that of two copies of the devices, the one that ran last has the higher run.
+            members.take_up(if self.is_in_cluster { self.clock.now_ms() } else { 0 })?;
         }
         let blocks = Blocks::new(tables.0[0].superblock().layout.block_bytes);
         members.iter().for_each(|member| blocks.attach(&member.device, &member.superblock));

@@ -27,6 +27,7 @@ fn newcomer(node: NodeId, shape: &Shape) -> Registration {
         shape: shape.clone(),
         id: node.0.into(),
         run: 1,
+        earlier_run: 0,
         sequence: 0,
         has_lost_writes: false,
         is_volatile: false,
@@ -110,6 +111,7 @@ impl Map {
         let mut registration = self.as_it_is(node);
         registration.incarnation += 1;
         for store in registration.stores.values_mut() {
+            store.earlier_run = store.run;
             (store.run, store.has_failed, store.has_lost_writes) = (store.run + 1, false, false);
         }
         registration

@@ -36,7 +36,7 @@ fn a_sound_restart_keeps_its_place_in_a_new_epoch() {
 fn a_wiped_or_older_disk_is_never_in_sync() {
     let flaws: [fn(&mut StoreState); 5] = [
         |it| (it.id, it.objects) = (99, 0),
-        |it| it.run -= 1,
+        |it| it.earlier_run -= 1,
         |it| it.sequence -= 1,
         |it| it.has_lost_writes = true,
         |it| it.is_volatile = true,
@@ -77,13 +77,32 @@ fn figures_make_no_version_unless_a_store_fills() {
 }
 
 #[test]
+fn the_right_disk_ends_the_wait() {
+    let mut map = pair();
+    map.kill(A);
+    let (right, old) = (map.restarted(B), map.restarted(B).with(|it| it.sequence -= 1));
+    map.run(Command::Register(old));
+    assert!(!map.accepts(B, NS));
+    map.run(Command::Register(Registration { incarnation: 9, ..right }));
+    assert!(map.accepts(B, NS) && map.nodes[&B].stale_stores.is_empty());
+    assert_eq!((map.standing_on(B, InSync), map.masters_on(B)), (8, 8));
+}
+
+#[test]
+fn devices_that_died_together_are_refused_under_new_names() {
+    let mut map = pair();
+    map.silence(&[(A, 1200), (B, 1200)]);
+    map.refuses(Command::Register(Registration { node: C, ..map.restarted(A) }), "work directory");
+}
+
+#[test]
 fn losing_the_only_copy_in_sync_waits_for_the_operator() {
     let mut map = pair();
     map.kill(A);
     map.run(Command::Register(map.wiped(B)));
     map.run(Command::Register(map.restarted(A)));
     map.wish(0, Wish::Admit(A));
-    assert_eq!(map.count_shards(Shard::is_lost), 8);
+    assert_eq!(map.tally(NS, &map.namespaces[NS]).troubles.lost, 8);
     map.run(Command::AcceptLoss);
     assert_eq!(map.count_shards(|it| it.master == A && it.epoch == map.version), 8);
     assert_eq!((map.standing_on(A, InSync), map.standing_on(B, Joining)), (8, 8));
