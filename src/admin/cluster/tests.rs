@@ -81,7 +81,10 @@ fn alarms_follow_the_failure_of_nodes() {
     check(&[down(2)], &[(Degraded, "16 of 16"), waiting]);
     check(&[down(2), down(1)], &[(Unavailable, "16 of 16"), waiting, waiting]);
     let wiped = Command::Register(Registration { incarnation: 2, ..member(1, |it| it.id = 9) });
-    check(&[down(2), wiped], &[(Lost, "accept-loss"), waiting]);
+    check(
+        &[down(2), wiped],
+        &[(Lost, "blank or old devices"), (Lost, "16 of 16"), waiting, (TooFewNodes, "number 1")],
+    );
 
     let strict = map_of(2, |it| it.shape.min_in_sync = 2, &[down(2)]);
     assert_alarms(&strict, &view(), &[(BelowMinInSync, "refuse writes"), waiting]);

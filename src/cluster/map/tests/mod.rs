@@ -101,8 +101,9 @@ impl Map {
 
     /// What a member would say if it were heard again.
     fn as_it_is(&self, node: NodeId) -> Registration {
-        let Node { incarnation, addresses, rack, is_witness, stores, .. } =
+        let Node { incarnation, addresses, rack, is_witness, mut stores, stale_stores, .. } =
             self.nodes[&node].clone();
+        stores.extend(stale_stores);
         Registration { node, incarnation, addresses, rack, is_witness, stores }
     }
 

@@ -65,11 +65,12 @@ fn check_step(before: &Map, command: &Command, after: &Map, number: usize) {
         }))
     };
     let is_gone = |node| !after.nodes.contains_key(&node);
-    let is_wiped = |node| {
-        !is_gone(node) && before.nodes[&node].stores[NS].id != after.nodes[&node].stores[NS].id
+    let store_id = |map: &Map, node| map.nodes[&node].last_store(NS).map(|it| it.id);
+    let is_wiped = |node| !is_gone(node) && store_id(before, node) != store_id(after, node);
+    let is_out = |node| {
+        !after.is_up(node) || after.nodes[&node].stores.get(NS).is_none_or(|it| it.has_failed)
     };
-    let is_out = |node| !after.is_up(node) || after.nodes[&node].stores[NS].has_failed;
-    let accepts_loss = old.in_sync().all(is_gone)
+    let accepts_loss = old.in_sync().all(|node| is_gone(node) || !before.accepts(node, NS))
         && matches!(
             command,
             Command::AcceptLoss | Command::Abandon(_) | Command::Remove { accept_loss: true, .. }
