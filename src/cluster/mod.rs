@@ -71,8 +71,6 @@ pub struct Cluster {
     namespaces: RwLock<Vec<Arc<Replicated>>>,
     /// Held while the namespaces are given a map.
     following: Mutex<()>,
-    /// How far the cluster's time is ahead of `clock`, once it is known.
-    lead_ms: Mutex<Option<i64>>,
 }
 
 /// Where a request for a partition is to go.
@@ -109,7 +107,7 @@ impl Cluster {
         };
         local.moves.set(config.migrate_rate);
         local.repairs.set(config.repair_rate);
-        let (control, namespaces, following, lead_ms) = Default::default();
+        let (control, namespaces, following) = Default::default();
         let (config, local) = (Mutex::new((config, addresses)), Arc::new(local));
         Arc::new(Self {
             me,
@@ -122,7 +120,6 @@ impl Cluster {
             local,
             namespaces,
             following,
-            lead_ms,
         })
     }
 
@@ -135,10 +132,6 @@ impl Cluster {
         let replicated = Arc::new(Replicated::new(local, store, shards, &notes));
         namespace.replicate(Arc::clone(&replicated) as _);
         self.namespaces.write().push(Arc::clone(&replicated));
-        // One that a reload adds has missed `set_time`. No map lists it yet.
-        if let Some(lead_ms) = *self.lead_ms.lock() {
-            replicated.store.set_time(self.clock.now_ms().saturating_add_signed(lead_ms));
-        }
         Replicator { replicated, notes }
     }
 
@@ -275,7 +268,6 @@ impl Cluster {
     /// is served. Later calls only move them forward.
     pub fn set_time(&self, now_ms: u64) {
         let _turn = self.following.lock();
-        *self.lead_ms.lock() = Some(now_ms as i64 - self.clock.now_ms() as i64);
         self.local.has_time.store(true, SeqCst);
         self.namespaces.read().iter().for_each(|it| it.set_time(now_ms));
     }

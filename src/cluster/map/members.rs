@@ -67,6 +67,10 @@ impl Map {
                 "no other node is in sync for {at_risk} shards; start it again, or give \
                  --accept-loss to lose what only it has"
             ));
+        } else if at_risk > 0
+            && self.nodes.iter().any(|(other, it)| *other != id && !it.stale_stores.is_empty())
+        {
+            return refuse("another node waits for its own devices; settle that first".into());
         }
         self.change(|map| map.expel(&[id]));
         Ok(())
@@ -77,6 +81,7 @@ impl Map {
             return Err(Refusal("that would leave the cluster no member".into()));
         }
         self.change(|map| {
+            map.take_stale_stores();
             map.expel(ids);
             map.accept_loss();
         });
