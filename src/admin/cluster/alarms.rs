@@ -1,6 +1,7 @@
 //! What needs an operator's attention, in plain words.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,6 +47,12 @@ pub enum AlarmKind {
     WrongClock,
 }
 
+impl fmt::Display for AlarmKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// Logs each alarm when it starts and when it ends, for as long as it is polled.
 pub async fn log_alarms(cluster: Arc<Cluster>) {
     let mut raised = BTreeSet::new();
@@ -53,14 +60,16 @@ pub async fn log_alarms(cluster: Arc<Cluster>) {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let (map, view) = View::of(&cluster);
         let mut ended = std::mem::take(&mut raised);
-        for Alarm { kind, subject, message } in Status::new(&map, &view, &[].into(), None).alarms {
-            let key = (kind, subject);
+        let alarms = Status::new(&map, &view, &[].into(), None).alarms;
+        // Every start goes through that, and the control plane logs a long wait itself.
+        for alarm in alarms.into_iter().filter(|it| it.kind != AlarmKind::NotJoined) {
+            let key = (alarm.kind, alarm.subject);
             if !ended.remove(&key) {
-                warn!(?kind, subject = key.1, "alarm: {message}");
+                warn!(kind = %key.0, subject = key.1, "alarm: {}", alarm.message);
             }
             raised.insert(key);
         }
-        ended.into_iter().for_each(|(kind, subject)| info!(?kind, subject, "alarm over"));
+        ended.into_iter().for_each(|(kind, subject)| info!(%kind, subject, "alarm over"));
     }
 }
 

@@ -21,9 +21,14 @@ pub(super) enum Fitness {
 
 /// The members whose stores fit a namespace.
 pub(super) struct Roster {
-    members: BTreeMap<NodeId, Fitness>,
+    members: BTreeMap<NodeId, Member>,
     /// The namespace is one shard, so a change of master moves all its clients and evens nothing.
     pub is_single_shard: bool,
+}
+
+struct Member {
+    fitness: Fitness,
+    has_records: bool,
 }
 
 impl Roster {
@@ -37,7 +42,7 @@ impl Roster {
                 Presence::Up if quiet.contains(id) => Fitness::Quiet,
                 Presence::Up => Fitness::Fit,
             };
-            Some((*id, fitness))
+            Some((*id, Member { fitness, has_records: store.objects > 0 }))
         });
         Self { members: members.collect(), is_single_shard: shape.shards == 1 }
     }
@@ -51,7 +56,11 @@ impl Roster {
     }
 
     pub fn fitness(&self, node: NodeId) -> Fitness {
-        self.members.get(&node).copied().unwrap_or(Fitness::Absent)
+        self.members.get(&node).map_or(Fitness::Absent, |it| it.fitness)
+    }
+
+    pub fn has_records(&self, node: NodeId) -> bool {
+        self.members.get(&node).is_some_and(|it| it.has_records)
     }
 
     /// Whether it takes writes.

@@ -90,13 +90,14 @@ impl Shard {
         }
     }
 
-    /// Goes on from the best copy that is left, or from nothing. One that lags has nearly
-    /// everything, so it is worth waiting for unless it `is_volatile`.
+    /// Goes on from the best copy that is left, or from nothing. The others will be made like it,
+    /// so one with more in it is worth waiting for, unless it `is_volatile`.
     pub(super) fn accept_loss(&mut self, roster: &Roster, is_volatile: bool, version: u64) {
         let best = roster.members().max_by_key(|&node| {
             let (standing, works) = (self.standing(node), roster.works(node));
-            let lags = standing == Some(Standing::Lagging) && (works || !is_volatile);
-            (lags, works, standing.is_some(), node == self.master)
+            let lasts = standing.is_some() && (works || !is_volatile);
+            let lags = lasts && standing == Some(Standing::Lagging);
+            (lags, lasts && roster.has_records(node), works, lasts, node == self.master)
         });
         let Some(best) = best else { return };
         self.copies.iter_mut().for_each(|it| it.standing = Standing::Joining);

@@ -112,7 +112,7 @@ fn alarms_come_and_go_with_a_node_and_are_logged() {
 
     cluster.start_all();
     cluster.await_alarms(0, &[]);
-    while !cluster.process(0).await_log("alarm over").contains("Degraded") {}
+    while !cluster.process(0).await_log("alarm over").contains("degraded") {}
 }
 
 #[test]

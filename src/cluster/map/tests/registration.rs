@@ -109,6 +109,15 @@ fn losing_the_only_copy_in_sync_waits_for_the_operator() {
 }
 
 #[test]
+fn an_old_disk_is_preferred_to_an_empty_one() {
+    let mut map = pair();
+    map.run(Command::Register(map.restarted(A).with(|it| it.sequence -= 1)));
+    map.run(Command::Register(map.wiped(B)));
+    map.run(Command::AcceptLoss);
+    assert_eq!((map.masters_on(A), map.standing_on(B, Joining)), (8, 8));
+}
+
+#[test]
 fn a_namespace_in_memory_accepts_loss_by_itself() {
     let mut map = founded([newcomer(A, &shape(8, 2)).with(|it| it.is_volatile = true)]);
     map.run(Command::Register(map.restarted(A)));
