@@ -80,3 +80,27 @@ impl Outlet {
         drop(self.heard.subscribe().wait_for(|count| *count >= pushed).await);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::redis::bus::Note;
+
+    #[test]
+    fn a_node_that_falls_behind_first_slows_publishers_and_then_loses_everything() {
+        let outlet = Outlet::default();
+        let parcel = Arc::new(Parcel::new(Note::FlushScripts, &[&vec![0; CONGESTED_BYTES]]));
+        outlet.push(&parcel);
+        assert!(outlet.is_congested() && outlet.pop().is_some() && !outlet.is_congested());
+        assert!(outlet.heard().now_or_never().is_none());
+        outlet.note_heard(1);
+        assert!(outlet.heard().now_or_never().is_some());
+
+        (0..MOST_BYTES / CONGESTED_BYTES).for_each(|_| outlet.push(&parcel));
+        assert!(!outlet.has_overflowed());
+        (0..2).for_each(|_| outlet.push(&parcel));
+        assert!(outlet.has_overflowed() && outlet.pop().is_none());
+    }
+}

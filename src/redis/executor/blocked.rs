@@ -80,7 +80,8 @@ impl Blocked {
         match &mut self.place {
             Place::Here { waiter, timeout_reply, .. } => {
                 match (waiter.withdraw(service).await, error) {
-                    (Outcome::Served(reply, tickets), _) => {
+                    (Outcome::Served { reply, tickets, is_in_doubt }, _) => {
+                        client.state.is_in_doubt |= is_in_doubt;
                         output.extend_from_slice(reply);
                         client.state.tickets.extend(tickets.iter().cloned());
                     }

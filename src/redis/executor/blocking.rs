@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, SetOnce};
 
-use super::Shared;
 use super::job::{Job, Role};
 use super::saved::Saved;
+use super::{Shared, State};
 use crate::engine::Tickets;
 use crate::redis::command::{Call, Request};
 use crate::redis::keyspace::{HashSlot, Name};
@@ -41,8 +41,12 @@ pub struct Waiter {
 }
 
 pub enum Outcome {
-    /// With this reply, and the flushes behind it.
-    Served(Vec<u8>, Tickets),
+    /// With a reply, which stands or falls with the tickets.
+    Served {
+        reply: Vec<u8>,
+        tickets: Tickets,
+        is_in_doubt: bool,
+    },
     GaveUp,
     /// It must be run anew, as this node may no longer be the master of its keys.
     Displaced,
@@ -163,7 +167,10 @@ impl Job<'_> {
         let outcome = match std::mem::replace(self.output, own.2) {
             _ if is_displaced => Outcome::Displaced,
             reply if reply.is_empty() => return false,
-            reply => Outcome::Served(reply, self.client.state.tickets.clone()),
+            reply => {
+                let State { tickets, is_in_doubt, .. } = &self.client.state;
+                Outcome::Served { reply, tickets: tickets.clone(), is_in_doubt: *is_in_doubt }
+            }
         };
         waiter.conclude(self.service, outcome);
         true

@@ -54,7 +54,8 @@ impl Job<'_> {
     ) -> Result<usize, Abort> {
         let mut started = Instant::now();
         let queue = self.client.state.queue.clone().filter(|_| requests[0].command.is_exec());
-        let watched = self.client.state.watch.iter().filter(|_| queue.is_some());
+        let will_run = queue.as_ref().is_some_and(|queue| !queue.is_spoiled);
+        let watched = self.client.state.watch.iter().filter(|_| will_run);
         let watched: Vec<_> = watched.flat_map(|watch| watch.keys.keys().cloned()).collect();
         let (mut keys, mut runs) = (Keys::new(), Runs::new());
         let mut plan = self.plan(requests, queue.as_deref(), &watched, &mut keys);

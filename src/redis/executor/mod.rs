@@ -151,6 +151,10 @@ pub async fn run(
             job.client.state.enqueue(*request, Reply::new(job.output, job.client.protocol));
         }
         window.len()
+    } else if job.client.state.queue.is_some() && first.command.is_watch() {
+        // Before its keys are looked up, which only their master may do.
+        job.refuse(first, Abort::Refused("ERR WATCH inside MULTI is not allowed".into()));
+        1
     } else {
         match job.transact(window, Role::Own).await {
             Ok(count) => count,

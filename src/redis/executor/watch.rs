@@ -113,9 +113,6 @@ impl State {
 }
 
 pub(super) async fn watch(call: &mut Call<'_>) -> Result<()> {
-    if call.client.state.queue.is_some() {
-        return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
-    }
     let (db, service) = (call.db(), call.service);
     for key in &call.args[1..] {
         let (name, seen) = (Name::new(db.number(), key), Seen::now(service, db, key).await?);

@@ -270,7 +270,9 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.client.release(self.service);
-        self.service.clients.remove(&self.client.peer);
+        if !self.client.is_guest {
+            self.service.clients.remove(&self.client.peer);
+        }
         if self.client.peer.outbox.has_overflowed() {
             self.count(Figure::OutputOverflows, 1);
             self.warn("closing a subscriber that fell more than pubsub-buffer-limit behind");

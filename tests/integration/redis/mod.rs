@@ -7,7 +7,7 @@ mod blocking;
 pub mod client;
 mod clients;
 mod collections;
-mod differential;
+pub mod differential;
 mod pubsub;
 mod real;
 mod real_clients;

@@ -1,6 +1,7 @@
 //! Redis clients of a cluster, in each `redis-mode`.
 
 mod collections;
+mod differential;
 mod proxy;
 mod pubsub;
 mod real_clients;

@@ -17,18 +17,23 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use self::run::Run;
+pub use self::run::{Run, Subject};
+use crate::common::{IO_PATHS, Server};
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return 0..5 };
+/// The first `count`, unless `SEEDS` chooses others.
+pub fn seeds(count: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return 0..count };
     let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]
 fn every_reply_equals_that_of_redis() {
-    let play = |seed| Run::play(seed).map_err(|why| format!("seed {seed}: {why}"));
-    let runs: Result<Vec<_>, _> = seeds().par_bridge().map(play).collect();
+    let play = |seed| {
+        let server = Server::start_redis(IO_PATHS[seed as usize % IO_PATHS.len()], "");
+        Run::play(seed, server).map_err(|why| format!("seed {seed}: {why}"))
+    };
+    let runs: Result<Vec<_>, _> = seeds(5).par_bridge().map(play).collect();
     let (mut replies, mut errors, mut crossed) = (0, 0, BTreeSet::new());
     for coverage in runs.unwrap_or_else(|why| panic!("{why}")) {
         replies += coverage.replies;
@@ -37,7 +42,7 @@ fn every_reply_equals_that_of_redis() {
     }
     println!("{replies} replies compared, {errors} of them errors");
     assert!((replies / 50..replies / 3).contains(&errors), "{errors} errors in {replies}");
-    if seeds().count() >= 5 {
+    if seeds(5).count() >= 5 {
         assert_eq!(
             crossed.len(),
             templates::TIDES.len(),

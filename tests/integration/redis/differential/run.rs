@@ -2,6 +2,7 @@
 //! from two clients and restarts of Drumlin.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::pair::{Mismatch, Pair, Verdict};
 use super::templates::{FAMILIES, RARE, TIDES, Tide, UNPREDICTABLE};
 use super::unpredictable;
 use super::words::{DATABASES, Words};
-use crate::common::{IO_PATHS, Server};
+use crate::common::Server;
 use crate::redis::client::Value;
 use crate::redis::real::RealRedis;
 
@@ -22,9 +23,29 @@ const BURSTS_AT_HIGH_TIDE: usize = 5;
 const EPISODES_IN_A_BURST: usize = 8;
 const HISTORY_SHOWN: usize = 100;
 
+/// The Drumlin that is compared.
+pub trait Subject {
+    /// Where one of the clients connects.
+    fn address(&self, client: usize) -> SocketAddr;
+
+    /// Ends the process that has the keys, and starts it again.
+    fn restart(&mut self, signal: Signal);
+}
+
+impl Subject for Server {
+    fn address(&self, _: usize) -> SocketAddr {
+        self.redis_address()
+    }
+
+    fn restart(&mut self, signal: Signal) {
+        self.process.end(signal);
+        self.process = self.node.start();
+    }
+}
+
 pub struct Run {
     words: Words,
-    drumlin: Server,
+    drumlin: Box<dyn Subject>,
     redis: RealRedis,
     is_7_0: bool,
     clients: Vec<Pair>,
@@ -49,10 +70,10 @@ struct Event {
 }
 
 impl Run {
-    pub fn play(seed: u64) -> Result<Coverage, String> {
+    pub fn play(seed: u64, drumlin: impl Subject + 'static) -> Result<Coverage, String> {
         let mut run = Self {
             words: Words::new(seed),
-            drumlin: Server::start_redis(IO_PATHS[seed as usize % IO_PATHS.len()], ""),
+            drumlin: Box::new(drumlin),
             redis: RealRedis::start(),
             is_7_0: RealRedis::is_7_0(),
             clients: Vec::new(),
@@ -109,8 +130,7 @@ impl Run {
 
     fn restart(&mut self, signal: Signal) -> Verdict {
         self.history.push(Event { keys: Vec::new(), text: format!("restart after {signal:?}") });
-        self.drumlin.process.end(signal);
-        self.drumlin.process = self.drumlin.node.start();
+        self.drumlin.restart(signal);
         self.connect();
         self.compare_everything()
     }
@@ -122,7 +142,7 @@ impl Run {
     }
 
     fn connect(&mut self) {
-        let open = |_| Pair::open(self.drumlin.redis_address(), self.redis.address, self.is_7_0);
+        let open = |it| Pair::open(self.drumlin.address(it), self.redis.address, self.is_7_0);
         self.clients = (0..CLIENTS).map(open).collect();
     }
 
