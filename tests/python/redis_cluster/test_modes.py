@@ -29,7 +29,9 @@ def connect(kind, **options):
     return redis.Redis(*address(kind.upper()), **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"protocol": 2}], ids=["default-resp3", "resp2"])
+@pytest.mark.parametrize(
+    "options", [{}, {"protocol": 2}], ids=["default-resp3", "resp2"]
+)
 @pytest.mark.parametrize("kind", ["cluster", "sentinel", "standalone", "proxy"])
 def test_everyday_calls(kind, options):
     client = connect(kind, **options)
