@@ -81,6 +81,7 @@ impl Layout {
     fn is_needed(&self, name: &str, nodes: &Nodes) -> bool {
         nodes.values().any(|node| {
             node.store(name, &self.shape).is_some()
+                || node.stale_stores.contains_key(name)
                 || node.last_store(name).is_some_and(|it| it.objects > 0 && !it.is_volatile)
         })
     }
