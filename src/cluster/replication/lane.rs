@@ -32,6 +32,8 @@ const STUCK_TIMEOUTS: u32 = 4;
 /// Writers whose link broke wait this many for their shards to agree again.
 const SETTLING_TIMEOUTS: u32 = 8;
 const COPIES_AT_ONCE: usize = 4;
+/// A session with nothing to copy is only round trips, so many more of those run together.
+const CATCH_UPS_AT_ONCE: usize = 64;
 const MOST_ERRANDS: usize = 4096;
 const SLICE_SHARDS: usize = 128;
 
@@ -55,6 +57,8 @@ pub struct Lane {
     pub worker: Worker,
     /// Turns to copy a shard, for each [`Cause`](super::throttle::Cause).
     pub copying: [Semaphore; 2],
+    /// The same for the whole of a session with a copy that is not in sync.
+    pub catching_up: [Semaphore; 2],
     pub shedding: Semaphore,
     links: RefCell<BTreeMap<NodeId, Arc<Link>>>,
     /// Those that no shard owns.
@@ -84,6 +88,7 @@ impl Replicated {
             namespace: Arc::clone(self),
             worker: Worker { number: worker.number, disk: Rc::clone(&worker.disk) },
             copying: [(); 2].map(|()| Semaphore::new(COPIES_AT_ONCE)),
+            catching_up: [(); 2].map(|()| Semaphore::new(CATCH_UPS_AT_ONCE)),
             shedding: Semaphore::new(1),
             links: RefCell::default(),
             tasks: RefCell::default(),

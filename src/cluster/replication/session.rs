@@ -89,7 +89,7 @@ impl Lane {
         let (node, cause) = self
             .in_session(shard, number, |it, at, _| (it.sessions[at].node, it.sessions[at].cause))?;
         let _turn = match cause {
-            Some(cause) => self.copying[cause as usize].acquire().await.ok(),
+            Some(cause) => self.catching_up[cause as usize].acquire().await.ok(),
             None => None,
         };
         if !namespace.local.hears(node) {
@@ -190,6 +190,10 @@ impl Lane {
         cause: Cause,
     ) -> Result<(), Failure> {
         let (store, disk) = (&self.namespace.store, &self.worker.disk);
+        let _turn = match doubts.records(store) {
+            0 => None,
+            _ => self.copying[cause as usize].acquire().await.ok(),
+        };
         // Whether or not the replica has them, since an earlier try may have sent only the anchor.
         Collections::anchored_in(&doubts, store, disk)
             .await
