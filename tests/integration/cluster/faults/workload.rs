@@ -111,7 +111,7 @@ impl Workload {
             let (key, deadline) = (self.key(number), Instant::now() + PATIENCE);
             let value = loop {
                 match caller.call(number, Call::Read) {
-                    Some(Outcome::Read(value)) => break value,
+                    Ok(Outcome::Read(value)) => break value,
                     _ if Instant::now() < deadline => sleep(Duration::from_millis(100)),
                     last => return Err(format!("{} cannot be read: {last:?}", key.name)),
                 }
@@ -172,17 +172,17 @@ impl Caller<'_> {
             5..7 => Call::Append(id),
             7 => Call::Delete,
             _ => match self.call(number, Call::Read) {
-                Some(Outcome::Read(seen)) => Call::Swap(seen, id),
+                Ok(Outcome::Read(seen)) => Call::Swap(seen, id),
                 _ => return,
             },
         };
-        self.call(number, call);
+        drop(self.call(number, call));
     }
 
-    /// Makes a call and records it. Gives `None` if the client cannot connect.
-    fn call(&mut self, number: usize, call: Call) -> Option<Outcome> {
+    /// Makes a call and records it. Fails if the client cannot connect.
+    fn call(&mut self, number: usize, call: Call) -> anyhow::Result<Outcome> {
         let (workload, Role { kind, node, .. }) = (self.workload, self.role);
-        let mut client = self.client.take().or_else(|| self.connect())?;
+        let mut client = self.client.take().map_or_else(|| self.connect(), Ok)?;
         let (key, start_us) = (workload.key(number), workload.now_us());
         let outcome = client.call(&key, &call);
         let end_us = workload.now_us();
@@ -197,16 +197,13 @@ impl Caller<'_> {
             let (client, outcome) = (format!("{kind:?} {node}"), outcome.clone());
             history.events.push(Event { client, start_us, end_us, call, outcome });
         }
-        Some(outcome)
+        Ok(outcome)
     }
 
-    fn connect(&self) -> Option<Box<dyn Client>> {
+    fn connect(&self) -> anyhow::Result<Box<dyn Client>> {
         let mut nodes = self.workload.nodes.clone();
         nodes.rotate_left(self.role.node);
-        self.role.kind.connect(self.workload.namespace, &nodes).or_else(|| {
-            sleep(Duration::from_millis(100));
-            None
-        })
+        self.role.kind.connect(self.workload.namespace, &nodes).inspect_err(|_| sleep(paced(100)))
     }
 }
 

@@ -22,12 +22,12 @@ pub struct Official {
 }
 
 impl Official {
-    pub fn connect(namespace: &str, nodes: &[SocketAddr]) -> Option<Self> {
+    pub fn connect(namespace: &str, nodes: &[SocketAddr]) -> anyhow::Result<Self> {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let seeds = Vec::from_iter(nodes.iter().map(ToString::to_string)).join(",");
         let runtime = runtime.unwrap();
         let client = runtime.block_on(aerospike::Client::new(&ClientPolicy::default(), &seeds));
-        Some(Self { client: client.ok()?, namespace: namespace.into(), runtime })
+        Ok(Self { client: client?, namespace: namespace.into(), runtime })
     }
 
     async fn send(&self, key: &Key, call: &Call) -> aerospike::Result<Outcome> {
@@ -78,10 +78,10 @@ pub struct Bare {
 }
 
 impl Bare {
-    pub fn connect(namespace: &str, node: SocketAddr) -> Option<Self> {
+    pub fn connect(namespace: &str, node: SocketAddr) -> anyhow::Result<Self> {
         // It outwaits the timeout that it states, and so hears what the node says at that time.
-        let connection = Connection::try_to(node, timeout() * 3 / 2).ok()?;
-        Some(Self { connection, namespace: namespace.into() })
+        let connection = Connection::try_to(node, timeout() * 3 / 2)?;
+        Ok(Self { connection, namespace: namespace.into() })
     }
 }
 

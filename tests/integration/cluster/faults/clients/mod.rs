@@ -43,13 +43,13 @@ pub enum Kind {
 
 impl Kind {
     /// A client of one node connects to the first of `nodes`.
-    pub fn connect(self, namespace: &str, nodes: &[SocketAddr]) -> Option<Box<dyn Client>> {
-        Some(match self {
+    pub fn connect(self, namespace: &str, nodes: &[SocketAddr]) -> anyhow::Result<Box<dyn Client>> {
+        Ok(match self {
             Self::Aerospike => Box::new(aerospike::Official::connect(namespace, nodes)?),
             Self::AerospikeNode => Box::new(aerospike::Bare::connect(namespace, nodes[0])?),
-            Self::RedisCluster => Box::new(redis::to_cluster(nodes).ok()?),
-            Self::RedisSentinel => Box::new(redis::to_master(namespace, nodes).ok()?),
-            Self::RedisNode => Box::new(redis::to_node(nodes[0]).ok()?),
+            Self::RedisCluster => Box::new(redis::to_cluster(nodes)?),
+            Self::RedisSentinel => Box::new(redis::to_master(namespace, nodes)?),
+            Self::RedisNode => Box::new(redis::to_node(nodes[0])?),
         })
     }
 }
