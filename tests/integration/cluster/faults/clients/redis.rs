@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 
 use redis::cluster::{ClusterClient, ClusterConnection};
-use redis::sentinel::Sentinel;
 use redis::{Connection, ConnectionLike, RedisResult, cmd};
 
 use super::{Client, Key, decode, encode, timeout};
@@ -22,8 +21,15 @@ pub fn to_node(node: SocketAddr) -> RedisResult<Redis<Connection>> {
     open(&redis::Client::open(url(&node))?)
 }
 
+/// Asks as Jedis does. The crate's own Sentinel client refuses a Sentinel that also holds data.
 pub fn to_master(namespace: &str, sentinels: &[SocketAddr]) -> RedisResult<Redis<Connection>> {
-    open(&Sentinel::build(sentinels.iter().map(url).collect())?.master_for(namespace, None)?)
+    let ask = |sentinel: &SocketAddr| {
+        let Redis(mut connection) = to_node(*sentinel)?;
+        cmd("SENTINEL").arg("get-master-addr-by-name").arg(namespace).query(&mut connection)
+    };
+    let master: RedisResult<(String, u16)> =
+        sentinels[1..].iter().fold(ask(&sentinels[0]), |found, it| found.or_else(|_| ask(it)));
+    open(&redis::Client::open(master?)?)
 }
 
 /// Any retry could send a write again, so even `MOVED` is an error. A new client has a new map.
