@@ -24,5 +24,7 @@ fn redis_py_works_in_each_mode() {
 
 #[test]
 fn ioredis_works_in_each_mode() {
-    with_a_cluster(node().args(["--test", &format!("{PROJECT}/tests/node/cluster.test.js")]));
+    let tests = format!("{PROJECT}/tests/node/cluster.test.js");
+    // After a failure, a client may go on reconnecting for ever.
+    with_a_cluster(node().args(["--test", "--test-force-exit", &tests]));
 }
