@@ -26,7 +26,7 @@ pub use replication::Comparison;
 
 use crate::config;
 use crate::engine::{Namespace, Worker};
-use crate::io::{CacheFile, Clock, Disk};
+use crate::io::{CacheFile, Clock};
 use fabric::{Channel, Fabric, Purpose};
 use map::{Addresses, Map, NodeId, Registration, Request, Standing, StoreState};
 use replication::{Local, Replicated};
@@ -287,7 +287,7 @@ impl Replicator {
     }
 
     /// Keeps the note of doubts, on a thread that may block. Ends after the namespace closes.
-    pub async fn keep_notes(&self, _disk: &Disk) {
+    pub async fn keep_notes(&self) {
         self.replicated.keep_notes(&self.notes).await;
     }
 }

@@ -48,7 +48,7 @@ impl Namespaces {
             cluster.control.limit_restart_gap(namespace.config().max_restart_gap);
             let replicator = cluster.add(&namespace, shards, directory.doubts_of(namespace.name()));
             self.replicators.push((namespace.name().to_owned(), replicator.clone()));
-            self.spawn("notes", async move |disk| replicator.keep_notes(disk).await)?;
+            self.spawn("notes", async move |_| replicator.keep_notes().await)?;
         }
         self.engine.add(namespace);
         Ok(())

@@ -119,12 +119,14 @@ impl Agreed {
     }
 }
 
+type Follow = dyn Fn(&Arc<Map>);
+
 pub struct Machine {
     journal: Rc<Journal>,
     agreed: Rc<RefCell<Agreed>>,
     /// How far `agreed` has come.
     meta: SnapshotMetaOf<Types>,
-    follow: Box<dyn Fn(&Arc<Map>)>,
+    follow: Box<Follow>,
 }
 
 impl Machine {

@@ -133,7 +133,7 @@ impl Machine {
         background.extend([
             process.spawn(async { keeper.run(&Disk::simulated()).await }),
             process.spawn(async { snapshotter.run(&Disk::simulated()).await }),
-            process.spawn(async move { replicator.keep_notes(&Disk::simulated()).await }),
+            process.spawn(async move { replicator.keep_notes().await }),
         ]);
     }
 }
