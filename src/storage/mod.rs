@@ -99,6 +99,7 @@ pub struct Store {
     config: ArcSwap<config::Namespace>,
     /// Whether the eviction policy needs it. Kept apart, as every lookup asks.
     tracks_use: AtomicBool,
+    is_in_cluster: bool,
     geometry: Geometry,
     time: Time,
     blocks: Blocks,
@@ -164,6 +165,7 @@ impl Store {
             id: members.id(),
             config: ArcSwap::from_pointee(config.clone()),
             tracks_use: tracks_use(config).into(),
+            is_in_cluster: recovery.is_in_cluster,
             geometry,
             time: found.time,
             blocks: found.blocks,

@@ -44,7 +44,12 @@ impl Store {
         chain: &mut Chain,
     ) -> Result<(), Error> {
         if self.has_failed() {
-            return Err(Error::WritesStopped);
+            // It has not reached this node's devices, but may have reached a replica's.
+            return Err(if self.is_in_cluster {
+                Error::OutcomeUnknown
+            } else {
+                Error::WritesStopped
+            });
         }
         let drafts = || batch.drafts.iter().filter(|draft| !draft.is_empty());
         let (time_ms, frames) = (self.time.trusted_ms(), drafts().count() as u32);
