@@ -134,6 +134,7 @@ fn voters_change_only_for_a_reason() {
     assert_eq!(voters_after(8, 5, |_| {}), [0, 1, 2, 3, 4]);
     assert_eq!(voters_after(3, 1, |all| all[1].is_ready = false), [0, 2]);
     assert_eq!(voters_after(3, 3, |all| kill(&mut all[1])), [0, 1, 2]);
+    assert_eq!(voters_after(4, 4, |all| kill(&mut all[1])), [0, 2, 3]);
     assert_eq!(voters_after(6, 5, |all| kill(&mut all[1])), [0, 2, 3, 4, 5]);
     assert!(voters_after(8, 5, |all| all[6].rack = 1).contains(&6));
     assert!(voters_after(8, 5, |all| all[6].is_witness = true).contains(&6));

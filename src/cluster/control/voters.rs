@@ -32,10 +32,13 @@ pub struct Candidate {
     pub is_ready: bool,
 }
 
-/// Voters that are down keep their votes until others can take them, so that a restart changes
-/// nothing in a small cluster; unless the rest would then be no majority.
+/// A voter that is down only makes a majority larger, so it loses its vote if three others have
+/// one, or if they would otherwise be no majority. Fewer than three survive no failure anyway.
 pub fn choose(mut candidates: Vec<Candidate>, current: &BTreeSet<Seat>) -> BTreeSet<Seat> {
     candidates.retain(|it| it.votes || it.is_up && it.is_ready);
+    if candidates.iter().filter(|it| it.is_up && it.is_ready).count() >= 3 {
+        candidates.retain(|it| it.is_up || it.leads);
+    }
     let mut chosen: Vec<Candidate> = Vec::new();
     while chosen.len() < MAX_VOTERS {
         let best = candidates.iter().enumerate().max_by_key(|(_, it)| {

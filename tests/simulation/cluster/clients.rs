@@ -7,6 +7,7 @@ use std::time::Duration;
 use drumlin::engine::{Error, Loaded, Namespace, WhenHot, Worker};
 use drumlin::record::{Digest, OwnedRecord, PARTITIONS};
 use tokio::time::{Instant, timeout};
+use tracing::debug;
 
 use super::history::{Event, GROUP_KEYS, Outcome, Step, Value, Write, find_violation};
 use super::node::Process;
@@ -41,6 +42,7 @@ impl Clients {
         Rc::new(Self { world: Rc::clone(world), history, keys, counter, started: Instant::now() })
     }
 
+    /// Group by group.
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
         self.keys.iter().flatten().map(|key| digest(*key))
     }
@@ -97,10 +99,7 @@ impl Clients {
         let read = |group| self.insist(group, || Step { reads: reads(), ..Step::default() });
         futures_util::future::join_all((0..GROUPS).map(read)).await;
         if let Some(events) = find_violation(&self.history.borrow()) {
-            let events = events
-                .iter()
-                .filter(|it| it.outcome != Outcome::Refused || !it.step.writes.is_empty());
-            let lines: Vec<_> = events.map(|event| format!("{event:?}")).collect();
+            let lines: Vec<_> = events.iter().map(|event| format!("{event:?}")).collect();
             panic!("no order explains these:\n{}", lines.join("\n"));
         }
     }
@@ -144,6 +143,7 @@ impl Clients {
         let worker = &process.workers[fastrand::usize(..process.workers.len())];
         let reads = perform(process.namespace().unwrap(), worker, self.keys[group], &step).await;
         let event = &mut self.history.borrow_mut()[index];
+        debug!(group, ?step, ?reads);
         match reads {
             Ok(reads) => {
                 (event.step.reads, event.outcome) = (reads, Outcome::Done(self.next().into()))
@@ -164,8 +164,8 @@ async fn perform(
     keys: [u32; GROUP_KEYS],
     step: &Step,
 ) -> Result<Vec<(usize, Value)>, Error> {
-    if let ([(key, _)], []) = (&step.reads[..], &step.writes[..]) {
-        return Ok(vec![(*key, decode(namespace.read(worker, &digest(keys[*key])).await?))]);
+    if let Some(key) = step.lone_read() {
+        return Ok(vec![(key, decode(namespace.read(worker, &digest(keys[key])).await?))]);
     }
     let used = step.reads.iter().map(|it| it.0).chain(step.writes.iter().map(|it| it.0));
     let digests: Vec<_> = used.map(|key| digest(keys[key])).collect();
@@ -198,5 +198,9 @@ fn encode(key: u32, value: &Value, now_ms: u64) -> OwnedRecord {
 }
 
 fn decode(loaded: Option<Loaded>) -> Value {
-    loaded.map_or_else(Vec::new, |it| postcard::from_bytes(it.record().value).unwrap())
+    loaded.map_or_else(Vec::new, |it| value_of(it.record().value))
+}
+
+pub fn value_of(bytes: &[u8]) -> Value {
+    postcard::from_bytes(bytes).unwrap()
 }

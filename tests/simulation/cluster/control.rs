@@ -198,7 +198,7 @@ fn a_node_that_was_paused_or_cut_off_disturbs_no_other() {
 fn dead_voters_are_replaced_while_there_is_a_majority() {
     simulate(0, async |world| {
         world.form(3, 8).await;
-        for _ in 0..5 {
+        for _ in 0..6 {
             let mut voters = world.any_state().voters.into_iter();
             let victim = voters.find(|it| world.process(*it).is_some()).unwrap();
             world.kill(victim);

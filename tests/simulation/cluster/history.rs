@@ -1,7 +1,8 @@
 //! What clients asked and were told, and whether one order of events explains it.
 //!
-//! Keys come in groups that lie in one shard. Each group is checked as one object, so a commit
-//! that is seen in part fails like any other violation.
+//! Each key must be linearizable. Keys come in groups that lie in one shard, and a group's
+//! transactions must be so as a whole, so a commit that is seen in part fails too. A read that
+//! takes no lock counts only for its key: it does not wait for a transaction that is being flushed.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -44,6 +45,22 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Step {
+    /// The key of a step that is one read, and needs no transaction.
+    pub fn lone_read(&self) -> Option<usize> {
+        match (&self.reads[..], &self.writes[..]) {
+            ([(key, _)], []) => Some(*key),
+            _ => None,
+        }
+    }
+
+    fn on(mut self, key: usize) -> Self {
+        self.reads.retain(|it| it.0 == key);
+        self.writes.retain(|it| it.0 == key);
+        self
+    }
+}
+
 impl Write {
     pub fn apply(self, value: &mut Value) {
         match self {
@@ -73,21 +90,29 @@ impl Model for Group {
     }
 }
 
-/// Returns the events of a group that no order explains.
-pub fn find_violation(history: &[Event]) -> Option<Vec<&Event>> {
+/// Returns events that no order explains.
+pub fn find_violation(history: &[Event]) -> Option<Vec<Event>> {
+    let views = |group| {
+        let events = move || history.iter().filter(move |it| it.group == group).cloned();
+        let of_key = move |key| {
+            let events = events().map(|it| Event { step: it.step.on(key), ..it });
+            events.filter(|it| it.step.reads.len() + it.step.writes.len() > 0).collect()
+        };
+        let transactions = events().filter(|it| it.step.lone_read().is_none()).collect();
+        (0..GROUP_KEYS).map(of_key).chain([transactions])
+    };
     let groups: BTreeSet<_> = history.iter().map(|it| it.group).collect();
-    let events = |group| history.iter().filter(|it| it.group == group).collect::<Vec<_>>();
-    groups.into_iter().map(events).find(|events| !is_linearizable(events))
+    groups.into_iter().flat_map(views).find(|events: &Vec<_>| !is_linearizable(events))
 }
 
-fn is_linearizable(events: &[&Event]) -> bool {
+fn is_linearizable(events: &[Event]) -> bool {
     let reads = events.iter().flat_map(|it| &it.step.reads);
     let seen: BTreeSet<_> = reads.flat_map(|(_, value)| value).collect();
     let may_show = |(_, write): &(usize, Write)| match write {
         Write::Put(number) | Write::Append(number) => seen.contains(number),
         Write::Delete => true,
     };
-    let operation = |event: &&Event| {
+    let operation = |event: &Event| {
         let return_time = match event.outcome {
             Outcome::Done(at) => at,
             // Leaving out those that left no trace keeps the search short.

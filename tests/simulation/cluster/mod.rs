@@ -18,8 +18,8 @@ use futures_util::future::join_all;
 use tokio::task::spawn_local;
 
 use crate::machine::seeds;
-use clients::Clients;
-use history::Outcome;
+use clients::{Clients, value_of};
+use history::{GROUP_KEYS, Outcome};
 use world::{World, simulate, wait_ms};
 
 const ROUNDS: usize = 2;
@@ -115,16 +115,21 @@ async fn check_copies(world: &World, clients: &Clients) {
     world.settle().await;
     let (map, disk) = (world.map(), Disk::simulated());
     let mut expected = std::collections::BTreeMap::new();
-    for digest in clients.digests() {
+    for (number, digest) in clients.digests().enumerate() {
         let mut copies = Vec::new();
         for node in map.namespaces["test"].shard_of(digest.partition()).in_sync() {
             let process = world.process(node).unwrap();
             let store = process.namespace().unwrap().store();
             let loaded = store.load(&disk, &digest, &store.peek(&digest), || 0).await.unwrap();
             *expected.entry(node).or_insert(0) += u64::from(loaded.is_some());
-            copies.push(loaded.map(|it| it.record().to_shared().bytes().to_vec()));
+            let sum = loaded.as_ref().map(|it| blake3::hash(it.record().to_shared().bytes()));
+            copies.push((node, sum, loaded.map(|it| value_of(it.record().value))));
         }
-        assert!(copies.iter().all(|it| *it == copies[0]), "the copies of {digest:?} differ");
+        let (group, key) = (number / GROUP_KEYS, number % GROUP_KEYS);
+        assert!(
+            copies.iter().all(|it| it.1 == copies[0].1),
+            "group {group}, key {key}: {copies:?}"
+        );
     }
     let has_no_more = |process: &Rc<node::Process>| {
         let objects = process.namespace().map_or(0, |it| it.store().objects());

@@ -13,9 +13,9 @@ use drumlin::config::{self, Secret, Storage};
 use drumlin::io::CacheFile;
 use drumlin::io::simulated::{Faults, Network};
 use tokio::runtime::Builder;
-use tokio::task::LocalSet;
+use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
-use tracing::info;
+use tracing::{debug, info};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::Writer;
 
@@ -38,7 +38,8 @@ pub struct World {
     started: Instant,
 }
 
-/// Runs a story in a world that has no machines yet. With `DRUMLIN_LOG=info`, it shows every log.
+/// Runs a story in a world that has no machines yet. `DRUMLIN_LOG=info,openraft=off` shows the
+/// nodes' logs and the faults; adding `simulation=debug` shows requests and shards too.
 pub fn simulate<T>(seed: u64, story: impl AsyncFnOnce(&Rc<World>) -> T) -> T {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -54,6 +55,7 @@ pub fn simulate<T>(seed: u64, story: impl AsyncFnOnce(&Rc<World>) -> T) -> T {
     let outcome = LocalSet::new().block_on(&runtime, async {
         let world = Rc::new(World::new());
         let _log = EnvFilter::try_from_env("DRUMLIN_LOG").ok().map(|filter| {
+            spawn_local(Rc::clone(&world).log_shards());
             let started = world.started;
             let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
             let log = log.with_ansi(false).with_timer(Elapsed(started)).with_test_writer();
@@ -255,6 +257,19 @@ impl World {
                 && shard.master == shard.wanted[0]
                 && self.process(shard.master).unwrap().namespace().unwrap().serves(partition)
         })
+    }
+
+    async fn log_shards(self: Rc<Self>) {
+        let mut versions = BTreeMap::new();
+        loop {
+            let map = self.map();
+            for (number, shard) in map.namespaces.values().flat_map(|it| &it.shards).enumerate() {
+                if versions.insert(number, shard.version) != Some(shard.version) {
+                    debug!(number, ?shard);
+                }
+            }
+            wait_ms(2).await;
+        }
     }
 
     pub fn describe(&self) -> String {
