@@ -41,6 +41,25 @@ fn a_seed_always_tells_the_same_story() {
     }
 }
 
+/// After a power cut, masters still have their sessions with the node's last run.
+#[test]
+fn a_blank_drive_that_is_back_at_once_is_filled_before_it_counts() {
+    for seed in seeds(0..12) {
+        simulate(seed, async |world| {
+            build(world);
+            let clients = Clients::new(world);
+            world.settle().await;
+            clients.write_all().await;
+            wait_ms(2000).await;
+            let id = world.map().namespaces["test"].shards[0].wanted[1];
+            world.cut_power(id);
+            world.edit(id, |it| it.drive = node::blank_drive(it.workers));
+            world.start(id);
+            check_copies(world, &clients).await;
+        });
+    }
+}
+
 /// Returns a hash of the history.
 async fn story(world: &Rc<World>) -> u64 {
     build(world);
