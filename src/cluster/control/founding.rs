@@ -10,13 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::bail;
 use futures_util::future::join_all;
+use openraft::{Entry, EntryPayload, LogId, Membership, Vote};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 use tracing::info;
 
 use super::Control;
 use super::consensus::{STATE_VERSION, Seat};
+use super::journal::Saved;
 use super::machine::{Action, Agreed, Application, Enrolment, Verdict};
+use super::voters::MAX_VOTERS;
 use super::wire::Proposal;
 use crate::cluster::map::NodeId;
 
@@ -61,7 +64,22 @@ impl Charter {
         Action::Found { id: self.id, founders: self.founders.clone() }
     }
 
-    pub fn seats(&self) -> impl Iterator<Item = Seat> {
+    /// Gives each founder the log that `Raft::initialize` would give the first. That call makes
+    /// entries that conflict, and a leader that died while replacing them would leave no voters.
+    fn adopt(self, saved: &mut Saved) {
+        if let Some(first) = self.seats().next()
+            && self.seats().any(|seat| seat.key == saved.key)
+        {
+            let vote = Vote::new_committed(0, first);
+            let voters = self.seats().take(MAX_VOTERS).collect();
+            let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![voters], []));
+            saved.entries.insert(0, Entry { log_id: LogId::new(vote.leader_id, 0), payload });
+            saved.vote = Some(vote);
+        }
+        saved.charter = Some(self);
+    }
+
+    fn seats(&self) -> impl Iterator<Item = Seat> {
         self.founders.iter().map(|it| it.enrolment.seat)
     }
 }
@@ -113,7 +131,7 @@ impl Control {
             match self.look_around().await? {
                 Progress::Adopt(charter) => {
                     info!(id = format_args!("{:x}", charter.id), "this node is now in a cluster");
-                    self.journal.rewrite(|saved| saved.charter = Some(charter)).await?;
+                    self.journal.rewrite(|saved| charter.adopt(saved)).await?;
                 }
                 Progress::WaitFor(what) => {
                     self.wait_for(what);

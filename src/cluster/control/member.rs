@@ -21,7 +21,6 @@ use super::founding::Charter;
 use super::hearing::Hearing;
 use super::log::Log;
 use super::machine::{Agreed, LEADER, Machine, Verdict};
-use super::voters::MAX_VOTERS;
 use super::wire::{Call, Proposal};
 use crate::cluster::map::{Command, Map, NodeId, Presence, Refusal, Shard, StoreState};
 
@@ -66,10 +65,6 @@ impl Member {
         let network = Network { links: Rc::clone(links), timing: *timing };
         let (settings, log) = (Arc::new(settings(*timing).validate()?), Log(Rc::clone(journal)));
         let raft = Raft::new(seat, settings, network, log, machine).await.map_err(stopped)?;
-        let voters: BTreeSet<_> = charter.seats().take(MAX_VOTERS).collect();
-        if voters.contains(&seat) && !raft.is_initialized().await.map_err(stopped)? {
-            raft.initialize(voters).await.map_err(stopped)?;
-        }
         Ok(Self {
             charter,
             raft,

@@ -217,6 +217,9 @@ fn either_of_two_nodes_can_be_removed() {
             let node = *ids.iter().find(|it| (**it == leader) == is_leader).unwrap();
             world.propose(Command::Drain { node, is_draining: true }).await.unwrap();
             world.remove(node).await;
+            world
+                .until("the other leads", || world.any_state().leader == Some(world.ids()[0]))
+                .await;
             world.propose(Command::Pause(true)).await.unwrap();
         });
     }
