@@ -324,7 +324,7 @@ fn survivors_recover_from_a_lost_majority_and_the_lost_stay_out() {
 }
 
 #[test]
-#[ignore = "it takes minutes without optimisation"]
+#[ignore = "it takes minutes"]
 fn a_hundred_nodes_have_a_balanced_map() {
     const SECONDS: u64 = 5;
     simulate(0, async |world| {
