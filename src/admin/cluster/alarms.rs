@@ -35,6 +35,7 @@ pub enum AlarmKind {
     NotJoined,
     NoLeader,
     Lost,
+    WrongDevices,
     Unavailable,
     BelowMinInSync,
     StoreFailed,
@@ -139,7 +140,7 @@ impl Alarms {
                 "{it} has blank or old devices for namespace {name}, and its own had the only copy \
                  of some shards; start it on those, or run `drumlin cluster accept-loss`"
             );
-            self.add(AlarmKind::Lost, format!("{id}/{name}"), message);
+            self.add(AlarmKind::WrongDevices, format!("{id}/{name}"), message);
         }
         for (name, store) in &node.stores {
             let subject = format!("{id}/{name}");

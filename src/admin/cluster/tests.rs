@@ -83,7 +83,7 @@ fn alarms_follow_the_failure_of_nodes() {
     let wiped = Command::Register(Registration { incarnation: 2, ..member(1, |it| it.id = 9) });
     check(
         &[down(2), wiped],
-        &[(Lost, "blank or old devices"), (Lost, "16 of 16"), waiting, (TooFewNodes, "number 1")],
+        &[(Lost, "16 of 16"), (WrongDevices, "blank or old"), waiting, (TooFewNodes, "number 1")],
     );
 
     let strict = map_of(2, |it| it.shape.min_in_sync = 2, &[down(2)]);

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Duration, timeout};
 
 use super::Control;
+use super::member::LAST_POLL;
 use super::wire::{Call, Traffic};
 use crate::cluster::map::{Command, NodeId, Refusal};
 use crate::cluster::{Answer, Question};
@@ -154,7 +155,7 @@ impl Control {
                 _ = outcome.send(self.ask(node, question).await)
             }
             Errand::Leave(outcome) => {
-                let _ = timeout(self.timing.timeout * 4, member.leave(self)).await;
+                let _ = timeout(self.timing.timeout * 4 + LAST_POLL, member.leave(self)).await;
                 let _ = outcome.send(Ok(()));
             }
             Errand::ConfirmTime(outcome) => _ = outcome.send(self.time.confirm()),

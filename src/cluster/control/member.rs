@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use futures_util::stream::FuturesUnordered;
@@ -23,6 +24,10 @@ use super::log::Log;
 use super::machine::{Agreed, LEADER, Machine, Verdict};
 use super::wire::{Call, Proposal};
 use crate::cluster::map::{Command, Map, NodeId, Presence, Refusal, Shard, StoreState};
+
+/// A node that has handed over stays listed for this long. Aerospike clients poll once a second, and
+/// one that drops a node before it has the new map fails that node's partitions meanwhile.
+pub const LAST_POLL: Duration = Duration::from_millis(1200);
 
 pub struct Member {
     pub charter: Charter,
@@ -218,7 +223,9 @@ impl Member {
             } else {
                 let stays = |it: NodeId| map.nodes[&it].presence == Presence::Up;
                 let can_go = |it: &Shard| it.master == node && it.in_sync().any(stays);
-                if !map.namespaces.values().flat_map(|it| &it.shards).any(can_go) {
+                let is_done = !map.namespaces.values().flat_map(|it| &it.shards).any(can_go);
+                if is_done && self.stage.get() == Stage::Leaving {
+                    sleep(LAST_POLL).await;
                     self.stage.set(Stage::Departed);
                 }
             }

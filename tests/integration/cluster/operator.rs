@@ -126,7 +126,7 @@ fn the_loss_of_an_only_copy_waits_to_be_accepted() {
 
     cluster.wipe(2);
     cluster.restart(2);
-    cluster.await_alarms(0, &["lost"]);
+    cluster.await_alarms(0, &["lost", "wrong-devices"]);
     cluster.prints(1, "cluster accept-loss", "is accepted");
     cluster.write(0, KEYS, "second");
 
