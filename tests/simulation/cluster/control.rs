@@ -229,11 +229,15 @@ fn either_of_two_nodes_can_be_removed() {
 fn a_leader_that_stops_passes_everything_on_first() {
     simulate(0, async |world| {
         let (ids, leader) = (world.form(3, 3).await, world.any_state().leader.unwrap());
-        let start = Instant::now();
-        world.start(leader).cluster.control.leave().await;
-        assert!(start.elapsed() < Duration::from_secs(1), "{:?}", start.elapsed());
+        let (start, process) = (Instant::now(), world.start(leader));
+        let stays_listed_for_clients = async {
+            wait_ms(1000).await;
+            assert_eq!(world.map().count_shards(|it| it.master == leader), 0);
+            assert!(world.map().is_up(leader));
+        };
+        tokio::join!(process.cluster.control.leave(), stays_listed_for_clients);
+        assert!(start.elapsed() < Duration::from_secs(2), "{:?}", start.elapsed());
         assert!(!world.map().is_up(leader));
-        assert_eq!(world.map().count_shards(|it| it.master == leader), 0);
         wait_ms(200).await;
         assert!(ids.iter().all(|id| world.state(*id).leader.is_some_and(|it| it != leader)));
     });
