@@ -25,7 +25,7 @@ pub use question::{Answer, Question, Traffic};
 pub use replication::Comparison;
 
 use crate::config;
-use crate::engine::{Namespace, Worker};
+use crate::engine::{Namespace, Replication, Worker};
 use crate::io::{CacheFile, Clock};
 use fabric::{Channel, Fabric, Purpose};
 use map::{Addresses, Map, NodeId, Registration, Request, Standing, StoreState};
@@ -169,6 +169,16 @@ impl Cluster {
     /// Whether the map knows this run of this node, and the node has the cluster's time.
     pub fn is_admitted(&self) -> bool {
         self.local.is_admitted()
+    }
+
+    /// Whether it serves every shard that its map makes it master of.
+    pub fn serves_its_shards(&self) -> bool {
+        let map = self.map();
+        self.namespaces.read().iter().all(|namespace| {
+            let Some(layout) = map.namespaces.get(&namespace.name) else { return true };
+            let mut ours = layout.shards.iter().enumerate().filter(|(_, it)| it.master == self.me);
+            ours.all(|(number, _)| namespace.serves(layout.shape.partitions_of(number).start))
+        })
     }
 
     /// Waits up to `patience` until a partition is served here, or has another master that is up.

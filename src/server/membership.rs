@@ -136,7 +136,14 @@ impl Membership {
         while !self.cluster.is_admitted() {
             sleep(ADMISSION_POLL).await;
         }
-        let name = self.cluster.config().name;
+        // Aerospike clients are turned away by a master that serves nothing yet.
+        let config::Cluster { name, failure_timeout, .. } = self.cluster.config();
+        let taken_up = async {
+            while !self.cluster.serves_its_shards() {
+                sleep(ADMISSION_POLL).await;
+            }
+        };
+        drop(timeout(2 * failure_timeout, taken_up).await);
         spawn_blocking(move || directory.lock().remember_cluster(name)).await?
     }
 
